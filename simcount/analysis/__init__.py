@@ -1,0 +1,1 @@
+"""The data-frame face of simcount: fit, predict, assess and check."""

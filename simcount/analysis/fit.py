@@ -1,0 +1,253 @@
+"""Fit one model to a data frame, and forecast from it."""
+
+import math
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import ndtr, ndtri
+
+from simcount import limits
+from simcount.analysis.observed import GIVEN_EXPOSURE, Observed, Roles, encode
+from simcount.analysis.protocols import as_forecast, load
+from simcount.arrays import Floats, Ints
+from simcount.config.models import Custom, ModelOptions, parse_procedure
+from simcount.config.schema import check_level, checked
+from simcount.data.columns import Labels
+from simcount.data.design import Design
+from simcount.data.expressions import Learnt
+from simcount.data.frames import as_frame, refuse_rows, to_frame
+from simcount.distributions.forecast import Forecast
+from simcount.errors import InputError
+from simcount.kernels.fitting.batch import STATUSES
+from simcount.models.fits import Fits
+from simcount.models.rows import Rows
+from simcount.procedures import prepare
+from simcount.streams import Streams, generator
+
+
+class FittedForecast(Forecast):
+    """A forecast that remembers its fit, and so knows its own estimation error."""
+
+    fits: Fits
+    rows: Rows
+    spans_constant: bool
+
+    def _log_mean_errors(self, groups: list[Ints] | None = None) -> Floats:
+        x, mean = self.rows.x, self.distribution.mean[0]
+        if groups is not None:
+            # The gradient of a total's log is the mean-weighted average of its rows.
+            shares = (mean[rows] / max(mean[rows].sum(), 1e-300) for rows in groups)
+            x = np.stack([x[..., rows] @ share for rows, share in zip(groups, shares, strict=True)], -1)
+        return self.fits.log_mean_se(x)[0]
+
+    def total(self, by: ArrayLike | None = None) -> Forecast:
+        if (cluster := self.fits.options.cluster) and self.rows.cluster is None:
+            raise InputError(f"The total depends on which rows share a cluster. Add the column {cluster!r}.")
+        return super().total(by)
+
+
+def _with_exposure(frame: pd.DataFrame, exposure: ArrayLike) -> pd.DataFrame:
+    try:
+        return frame.assign(**{GIVEN_EXPOSURE: np.broadcast_to(np.asarray(exposure, float), len(frame))})
+    except ValueError:
+        raise InputError(f"exposure must be a column's name, a number, or {len(frame)} numbers.") from None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """A fitted model. Print it for the table of coefficients."""
+
+    roles: Roles
+    design: Design
+    learnt: Learnt
+    observed: Observed
+    fits: Fits
+
+    @property
+    def status(self) -> str:
+        """`ok`, or `boundary` for a negative binomial whose best size is inf."""
+        return STATUSES[self.fits.estimates.status[0]]
+
+    @property
+    def size(self) -> float:
+        """The variance is m + m^2 / size, so a Poisson fit has inf."""
+        dispersion = float(self.fits.estimates.dispersion[0])
+        return self.fits.options.size or (1 / dispersion if dispersion else math.inf)
+
+    @property
+    def loglik(self) -> float:
+        """The log-likelihood, with its constants and without any Firth penalty."""
+        return float(self.fits.estimates.loglik[0])
+
+    @property
+    def rows(self) -> int:
+        return len(self.observed)
+
+    @property
+    def rows_dropped(self) -> int:
+        """Rows left out because a value was missing."""
+        return sum(self.observed.missing.values())
+
+    @property
+    def data(self) -> pd.DataFrame:
+        """The rows and columns that were fitted."""
+        return to_frame(self.observed.columns, 0).set_axis(self.observed.index)
+
+    @property
+    def _parameters(self) -> int:
+        return len(self.design.names) + self.fits.options.estimates_size
+
+    @property
+    def aic(self) -> float:
+        """2 k - 2 loglik, where k counts the size if it was estimated."""
+        return 2 * self._parameters - 2 * self.loglik
+
+    @property
+    def bic(self) -> float:
+        """k log(rows) - 2 loglik."""
+        return math.log(self.rows) * self._parameters - 2 * self.loglik
+
+    @cached_property
+    def coef(self) -> pd.Series:
+        return pd.Series(self.fits.estimates.coef[0], self.design.names, name="coef", copy=True)
+
+    @cached_property
+    def se(self) -> pd.Series:
+        return pd.Series(self.fits.se[0], self.design.names, name="se", copy=True)
+
+    @cached_property
+    def cov(self) -> pd.DataFrame:
+        root = self.fits.root[0]
+        return pd.DataFrame(root.T @ root, self.design.names, self.design.names)
+
+    def table(self, level: float = 0.95) -> pd.DataFrame:
+        """Wald tests, and rate ratios exp(coef) with their intervals exp(coef +- z se)."""
+        reach = ndtri((1 + check_level(level)) / 2) * self.se
+        with np.errstate(over="ignore"):
+            z = self.coef / self.se
+            columns = {"coef": self.coef, "se": self.se, "z": z, "p": 2 * ndtr(-z.abs())}
+            ratios = {"rate_ratio": self.coef, "lower": self.coef - reach, "upper": self.coef + reach}
+            return pd.DataFrame(columns | {name: np.exp(logs) for name, logs in ratios.items()})
+
+    def __repr__(self) -> str:
+        options = self.fits.options
+        facts = [f"{self.rows:,} rows"]
+        if self.roles.exposure:
+            facts.append(f"exposure {self.roles.exposure}".replace(GIVEN_EXPOSURE, "as given"))
+        if options.family == "negbin":
+            why = " (fixed)" if options.size else " (no overdispersion)" * (self.status == "boundary")
+            facts.append(f"size {self.size:.5g}{why}")
+        facts += ["Firth estimates"] * options.firth
+        facts += [f"{options.covariance} covariance"] * (options.covariance != "model")
+        headers = ["coef", "se", "z", "p", "rate ratio", "2.5%", "97.5%"]
+        lines = [
+            f"{'Poisson' if options.family == 'poisson' else 'Negative binomial'}: {self.roles.formula.text}",
+            ", ".join(facts),
+            "",
+            self.table().to_string(header=headers, float_format="{:.4g}".format, col_space=10),
+            "",
+            f"Log-likelihood {self.loglik:.2f}, AIC {self.aic:.2f}, BIC {self.bic:.2f}",
+        ]
+        return "\n".join(lines + [self.observed.missing_note()] * bool(self.rows_dropped))
+
+    def _new_rows(self, frame: pd.DataFrame) -> Rows:
+        labelled = [name for name, column in self.observed.columns.items() if isinstance(column, Labels)]
+        observed = self.roles.for_forecasting(frame, labelled)
+        exposed = np.flatnonzero(observed.exposure[0] > 0)
+        rows = encode(self.design, self.learnt, observed.subset(exposed), self.roles.cluster)
+        if len(exposed) == len(observed):
+            return rows
+        # A row with no exposure forecasts 0, whatever its covariates.
+        x, cluster = np.zeros((*rows.x.shape[:2], len(observed))), np.zeros((1, len(observed)), np.int64)
+        x[..., exposed] = rows.x
+        if rows.cluster is None:
+            return Rows(x, observed.exposure)
+        cluster[:, exposed] = rows.cluster
+        return Rows(x, observed.exposure, cluster)
+
+    def predict(
+        self, data: Any = None, procedure: Any = "integrated", *, exposure: ArrayLike | None = None, seed: int = 0
+    ) -> Forecast:
+        """Forecast the rows of `data`, by default the training rows.
+
+        The mean is m = exposure * exp(x'coef). `procedure` decides how estimation error widens the
+        distribution around it: a kind, a dict as in a config, or your own object. `exposure` is
+        for a fit whose exposure was given as numbers. `seed` fixes any random draws.
+
+        >>> model = fit("y ~ 1", {"y": [2, 4, 3, 3]}, family="poisson")
+        >>> model.predict({"row": [1]}, "plugin").interval(0.95)
+        (array([0.]), array([7.]))
+        >>> model.predict({"row": [1]}).interval(0.95)
+        (array([0.]), array([8.]))
+        """
+        spec = parse_procedure(procedure)
+        frame = None if data is None else as_frame(data)
+        if exposure is not None:
+            if frame is None or not self.roles.exposure:
+                raise InputError("exposure= needs new rows, and a fit that had an exposure.")
+            frame = frame.drop(columns=self.roles.exposure, errors="ignore")
+            frame = _with_exposure(frame, exposure).rename(columns={GIVEN_EXPOSURE: self.roles.exposure})
+        if isinstance(spec, Custom):
+            own, frame = load(spec.custom, spec.options, "forecast", False), self.data if frame is None else frame
+            return as_forecast(own.forecast(self, frame, generator(seed)), len(frame))
+
+        rows = self.fits.rows if frame is None else self._new_rows(frame)
+        mean = self.fits.mean(rows)
+        if frame is not None:
+            cause = f"that is past the limit of {limits.SUPPORT.most:g}, far outside the training rows"
+            refuse_rows(~(mean[0] <= limits.SUPPORT.most), mean, frame.index, "The forecast mean", cause)
+        forecaster = prepare(spec, self.fits, Streams(str(seed), np.zeros(1, np.int64)))
+        if forecaster.failed[0]:
+            raise InputError(forecaster.failure)
+        if frame is None and not forecaster.in_sample:
+            raise InputError(f"The procedure {spec.kind!r} forecasts only new rows.")
+        if dropped := forecaster.refits_dropped[0]:
+            warnings.warn(f"{dropped:,} refits had no valid estimate and were left out.", stacklevel=2)
+        forecast = FittedForecast.wrap(forecaster.forecast(rows, mean))
+        forecast.fits, forecast.rows = self.fits, rows
+        forecast.spans_constant = self.design.spans_constant
+        return forecast
+
+
+def fit(
+    formula: str,
+    data: Any,
+    family: str | None = None,
+    *,
+    exposure: str | ArrayLike | None = None,
+    size: float | None = None,
+    covariance: str | None = None,
+    cluster: str | None = None,
+    firth: bool = False,
+) -> Fit:
+    """Fit log E[y] = log(exposure) + x'coef by maximum likelihood.
+
+    `family` is "negbin", the default, or "poisson", the default with `firth`. `exposure` names a
+    column, or gives numbers. The other options are those of a model in a config. Raises `FitError`
+    where no estimate exists.
+
+    >>> claims = {"n": [2, 4, 9, 15], "years": [1, 1, 2, 2], "zone": ["a", "a", "b", "b"]}
+    >>> model = fit("n ~ zone", claims, family="poisson", exposure="years")
+    >>> model.table()["rate_ratio"].round(3).to_dict()
+    {'Intercept': 3.0, 'zone[T.b]': 2.0}
+    """
+    family = family or ("poisson" if firth else "negbin")
+    given = {"size": size, "covariance": covariance, "cluster": cluster, "firth": firth}
+    options = checked(ModelOptions, {"family": family, **given})
+    frame = as_frame(data)
+    if not (exposure is None or isinstance(exposure, str)):
+        frame, exposure = _with_exposure(frame, exposure), GIVEN_EXPOSURE
+    roles = Roles.parse(formula, frame.columns, exposure, cluster)
+    observed = roles.for_fitting(frame)
+    if observed.missing:
+        warnings.warn(observed.missing_note(), stacklevel=2)
+    design, learnt = Design.plan(roles.formula, observed.columns), Learnt()
+    fits = Fits.of(options, encode(design, learnt, observed, cluster), observed.y)
+    if not fits.valid[0]:
+        raise fits.error(design.names)
+    return Fit(roles, design, learnt, observed, fits)

@@ -1,0 +1,84 @@
+"""A study whose truth is the model that a check fitted, on the user's own rows."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from simcount.analysis.crossval import CrossValidation
+from simcount.config.files import as_toml
+from simcount.config.population import EXPOSURE
+from simcount.data.columns import Columns
+from simcount.data.design import INTERCEPT, Design
+from simcount.data.expressions import Expression
+from simcount.data.frames import to_frame
+from simcount.errors import InputError
+from simcount.results.store import whole
+from simcount.truth.coefficients import TrueCoefficients
+
+_LOG_RATE = "fitted_log_rate"
+_HEADER = """\
+# How well do intervals cover at this design and sample size?
+# The truth is the negative-binomial model that was fitted to the data. Training samples have its
+# very covariates and exposures, and test rows are drawn from them. Run it by: simcount run {name}
+
+"""
+
+
+def _spelt(factor: Expression) -> str:
+    if factor.function or factor.text.isidentifier():
+        return factor.text
+    return f"`{factor.text}`" if factor.variables == (factor.text,) else f"I({factor.text})"
+
+
+def _right_hand_side(design: Design) -> str:
+    """Without offsets, which have become the exposure."""
+    terms = [":".join(map(_spelt, term)) for term in design.formula.terms]
+    return " + ".join(filter(None, terms if "" in terms else ["0", *terms])) or "1"
+
+
+def _coefficients(validation: CrossValidation, columns: Columns) -> dict[str, float] | None:
+    """By term, where they can be written so. A spline's basis, for one, cannot."""
+    fits, design = validation.whole.fits["negbin"], validation.design
+    names = [
+        ":".join(_spelt(piece.factor) + piece.suffix for piece in design.columns[term]) or INTERCEPT
+        for term in validation.whole.terms
+    ]
+    given = dict(zip(names, fits.estimates.coef[0].tolist(), strict=True))
+    try:
+        predictor = TrueCoefficients(given, columns, 0).predictor(columns, fits.y.shape)
+    except InputError:
+        return None
+    return given if np.allclose(predictor, np.log(fits.fitted / fits.rows.exposure)) else None
+
+
+def write_fitted_study(validation: CrossValidation, path: Path, levels: list[float], overwrite: bool) -> None:
+    """The config goes to `path`, and its table of rows beside it."""
+    fits, observed = validation.whole.fits["negbin"], validation.observed.subset(validation.positions("train"))
+    columns = {name: observed.columns[name] for name in validation.design.formula.covariates}
+    if EXPOSURE in columns and not np.array_equal(np.asarray(columns[EXPOSURE]), observed.exposure):
+        raise InputError(f"A study reserves the name {EXPOSURE!r}. Rename that covariate.")
+    table = to_frame(columns | {EXPOSURE: observed.exposure}, 0)
+    table = table.apply(lambda c: c.cat.remove_unused_categories() if isinstance(c.dtype, pd.CategoricalDtype) else c)
+    if (coefficients := _coefficients(validation, columns)) is None:
+        table[_LOG_RATE], coefficients = np.log(fits.fitted / observed.exposure)[0], {_LOG_RATE: 1.0}
+    rows_path, dispersion = path.with_name(f"{path.stem}_rows.parquet"), float(fits.estimates.dispersion[0])
+    source = {"path": rows_path.name, "exposure": EXPOSURE}
+    config: dict[str, Any] = {
+        "seed": validation.seed,
+        "replications": int(np.clip(10**7 // len(table), 100, 2000)),
+        "levels": levels,
+        "truth": {"family": "negbin", "size": 1 / dispersion if dispersion else np.inf, "table": source, "coefficients": coefficients},
+        "train": {"rows": len(table), "table": source | {"resample": False}},
+        "test": {"rows": len(validation.parts["test"][0][0].positions)},
+        "models": {family: {"family": family, "formula": _right_hand_side(validation.design)} for family in validation.models},
+        "procedures": {label: spec.model_dump() for label, spec in validation.procedures.items()},
+    }
+    text = _HEADER.format(name=path.name) + as_toml(config)
+    if not overwrite and (path.read_text(encoding="utf-8") != text if path.exists() else rows_path.exists()):
+        raise InputError(f"{path} or {rows_path.name} already exists. Choose another name, or pass --overwrite.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with whole(path) as config_file, whole(rows_path) as rows_file:
+        table.to_parquet(rows_file)
+        config_file.write_text(text, encoding="utf-8")

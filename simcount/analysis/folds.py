@@ -1,0 +1,81 @@
+"""Which rows are held out."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from simcount.analysis.observed import Observed
+from simcount.arrays import Ints
+from simcount.data.columns import Column, Labels, as_labels
+from simcount.data.frames import refuse_rows
+from simcount.errors import InputError
+from simcount.streams import generator
+
+
+class Fold(NamedTuple):
+    train: Ints
+    test: Ints
+
+
+class Scheme(NamedTuple):
+    description: str
+    training: Ints  # the rows of the in-sample fit
+    folds: list[Fold]
+    crossed: bool = False  # whether each fold is also trained on by the others
+
+
+def holdout(is_test: np.ndarray, description: str) -> Scheme:
+    fold = Fold(np.flatnonzero(~is_test), np.flatnonzero(is_test))
+    for rows, name in zip(fold, ("train", "test"), strict=True):
+        if len(rows) == 0:
+            raise InputError(f"There are no usable {name} rows.")
+    return Scheme(description, fold.train, [fold])
+
+
+def by_column(observed: Observed, name: str) -> Scheme:
+    labels = as_labels(observed.columns[name])
+    words = np.array(labels.levels, object)[labels.codes[0]]
+    side = np.array([level.strip().lower() for level in labels.levels])[labels.codes[0]]
+    cause = "a split column must hold 'train' or 'test'"
+    refuse_rows(~np.isin(side, ("train", "test")), words, observed.index, repr(name), cause)
+    return holdout(side == "test", f"the rows marked 'test' in {name!r}")
+
+
+def _check_count(folds: int, least: int, units: int, what: str) -> None:
+    if not isinstance(folds, int | np.integer) or not least <= folds <= units:
+        raise InputError(f"folds must be a whole number from {least} to {units:,}, given the {what}, not {folds!r}.")
+
+
+def shuffled(observed: Observed, folds: int, seed: int, cluster: str | None) -> Scheme:
+    everyone = units = np.arange(len(observed))
+    if cluster:
+        units = np.unique(as_labels(observed.columns[cluster]).codes[0], return_inverse=True)[1]
+    _check_count(folds, 2, units.max() + 1, f"number of levels of {cluster!r}" if cluster else "number of rows")
+    fold = (generator("folds", seed).permutation(units.max() + 1) % folds)[units]
+    together = f", each level of {cluster!r} kept together" if cluster else ""
+    parts = [Fold(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(folds)]
+    return Scheme(f"{folds} random folds (seed {seed}){together}", everyone, parts, crossed=True)
+
+
+def _moments(column: Column, name: str, index: pd.Index) -> np.ndarray:
+    if not isinstance(column, Labels):
+        return column[0]  # type: ignore[no-any-return]
+    dates = pd.to_datetime(pd.Index(column.levels), format="ISO8601", errors="coerce", utc=True)
+    cause = "a time must be a number, or a date written as 2024-03-31, since 01/02 could be either month"
+    words = np.array(column.levels, object)[column.codes[0]]
+    refuse_rows(dates.isna()[column.codes[0]], words, index, repr(name), cause)
+    return dates.values[column.codes[0]]
+
+
+def forward(observed: Observed, folds: int, time: str) -> Scheme:
+    """Cut time into folds + 1 periods, and forecast each from all those before it."""
+    _, moment, sizes = np.unique(_moments(observed.columns[time], time, observed.index), return_inverse=True, return_counts=True)
+    _check_count(folds, 1, len(sizes) - 1, f"distinct values of {time!r}")
+    cuts = np.searchsorted(sizes.cumsum(), np.arange(1, folds + 1) * len(observed) / (folds + 1)) + 1
+    # Every period keeps at least one moment, however unevenly the rows fall.
+    steps = np.arange(folds)
+    cuts = np.minimum(np.maximum.accumulate(cuts - steps), len(sizes) - folds) + steps
+    period = np.searchsorted(cuts, moment, side="right")
+    parts = [Fold(np.flatnonzero(period < k), np.flatnonzero(period == k)) for k in range(1, folds + 1)]
+    return Scheme(f"{folds} periods of {time!r}, each forecast from those before it", np.arange(len(observed)), parts)

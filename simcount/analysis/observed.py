@@ -1,0 +1,146 @@
+"""From a user's data frame to the rows that a model can use, with every refusal named."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from simcount.arrays import Floats, Ints
+from simcount.data.columns import Columns, Labels, as_labels, take
+from simcount.data.design import Design
+from simcount.data.expressions import Learnt
+from simcount.data.formula import Formula, parse_formula
+from simcount.data.frames import is_missing, read_columns, refuse_bad_counts, refuse_rows, row_name
+from simcount.errors import InputError, listing
+from simcount.models.rows import Rows
+
+# The name under which an exposure that was given as numbers travels.
+GIVEN_EXPOSURE = "exposure="
+
+
+def _numeric(column: Any, name: str) -> Floats:
+    if isinstance(column, Labels):
+        raise InputError(f"{name} must hold numbers, but it holds labels: {listing(column.levels, 5)}.")
+    return np.asarray(column, np.float64)
+
+
+@dataclass(frozen=True)
+class Observed:
+    """Checked rows, as a batch of one."""
+
+    columns: Columns
+    index: pd.Index
+    exposure: Floats
+    y: Floats
+    missing: dict[str, int] = field(default_factory=dict)  # rows left out, by column at fault
+    unexposed: int = 0  # rows left out because they have no exposure
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def subset(self, rows: Ints) -> "Observed":
+        if len(rows) == len(self) and (np.diff(rows) > 0).all():
+            return self
+        at = np.s_[:, rows]
+        return replace(self, columns=take(self.columns, at), index=self.index[rows], exposure=self.exposure[at], y=self.y[at])
+
+    def missing_note(self) -> str:
+        rows = sum(self.missing.values())
+        where = ", ".join(f"{count:,} in {name!r}" for name, count in self.missing.items())
+        return f"{rows:,} {'row with a missing value was' if rows == 1 else 'rows with missing values were'} left out ({where})."
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What each column is for."""
+
+    formula: Formula
+    exposure: str | None = None
+    cluster: str | None = None
+
+    @classmethod
+    def parse(cls, formula: str, available: Collection[Any], exposure: str | None, cluster: str | None, others: Collection[str | None] = ()) -> "Roles":
+        """A `.` in the formula stands for the available columns that have no other role."""
+        free = tuple(str(name) for name in available if name and name not in (exposure, cluster, *others))
+        parsed = parse_formula(formula, free)
+        if parsed.outcome is None or not parsed.outcome.variables:
+            raise InputError(f"The formula {formula!r} needs an outcome, as in 'count ~ x'.")
+        if any(exposure in offset.variables for offset in parsed.offsets):
+            raise InputError(f"{exposure!r} is both the exposure and in an offset. Give it only once.")
+        return cls(parsed, exposure, cluster)
+
+    @property
+    def predictors(self) -> list[str]:
+        return [*self.formula.covariates, *filter(None, [self.exposure])]
+
+    @property
+    def names(self) -> list[str]:
+        assert self.formula.outcome
+        return list(dict.fromkeys([*self.formula.outcome.variables, *self.predictors, *filter(None, [self.cluster])]))
+
+    @property
+    def labels(self) -> set[str]:
+        return {*self.formula.declared_labels, *filter(None, [self.cluster])}
+
+    def _exposure(self, columns: Columns, index: pd.Index) -> Floats:
+        for name, column in columns.items():
+            if not isinstance(column, Labels):
+                refuse_rows(np.isinf(column[0]), column, index, repr(name), "values must be finite")
+        given = np.ones((1, len(index)))
+        if self.exposure:
+            given = _numeric(columns[self.exposure], f"The exposure {self.exposure!r}")
+            refuse_rows(given[0] < 0, given, index, repr(self.exposure), "an exposure cannot be negative")
+        exposure = self.formula.exposure(columns, given)
+        if self.formula.offsets:
+            name = " + ".join(f"offset({offset.text})" for offset in self.formula.offsets)
+            cause = "an offset is the log of an exposure, which must be finite and not negative"
+            refuse_rows(~np.isfinite(exposure[0]), exposure, index, f"exp({name})", cause)
+        return exposure
+
+    def for_fitting(self, frame: pd.DataFrame, also: Collection[str] = (), also_labels: Collection[str] = ()) -> Observed:
+        """The rows that are complete and have some exposure."""
+        outcome = self.formula.outcome
+        assert outcome
+        labels = self.labels | (set(also_labels) - set(self.formula.covariates))
+        columns, index = read_columns(frame, dict.fromkeys([*self.names, *also]), labels), frame.index
+        incomplete, missing = np.zeros(len(frame), bool), {}
+        for name, column in columns.items():
+            if (gaps := is_missing(column) & ~incomplete).any():
+                missing[name], incomplete = int(gaps.sum()), incomplete | gaps
+        if missing:
+            columns, index = take(columns, np.s_[:, ~incomplete]), index[~incomplete]
+        exposure = self._exposure(columns, index)
+        y = _numeric(outcome.evaluate(columns), f"The outcome {outcome.text!r}")
+        refuse_bad_counts(y[0], index, repr(outcome.text))
+        cause = "a positive count is impossible with an exposure of 0"
+        refuse_rows((y[0] > 0) & (exposure[0] == 0), y, index, repr(outcome.text), cause)
+        exposed = np.flatnonzero(exposure[0] > 0)
+        observed = Observed(columns, index, exposure, y, missing, len(index) - len(exposed))
+        if len(exposed) == 0:
+            raise InputError(f"There are no rows to fit. {observed.missing_note() if missing else ''}".strip())
+        return observed.subset(exposed)
+
+    def for_forecasting(self, frame: pd.DataFrame, labels: Collection[str]) -> Observed:
+        """Every row, so that forecasts line up with the frame. The cluster is optional."""
+        if self.exposure and self.exposure not in frame.columns:
+            fix = "Pass exposure= here too" if self.exposure == GIVEN_EXPOSURE else f"Add the column {self.exposure!r}"
+            raise InputError(f"The fit used an exposure, and the new rows have none. {fix}.")
+        names = self.predictors + [self.cluster] * (self.cluster in frame.columns)
+        columns = read_columns(frame, dict.fromkeys(map(str, names)), {*self.labels, *labels})
+        for name, column in columns.items():
+            for position in np.flatnonzero(is_missing(column))[:1]:
+                raise InputError(f"{name!r} is missing in {row_name(frame.index, position)}, so it cannot be forecast. Fill it in, or drop the row.")
+        exposure = self._exposure(columns, frame.index)
+        return Observed(columns, frame.index, exposure, np.zeros(exposure.shape))
+
+
+def encode(design: Design, learnt: Learnt, observed: Observed, cluster: str | None) -> Rows:
+    """An empty `learnt` learns from these rows."""
+    x = design.matrix(observed.columns, observed.exposure.shape, learnt)
+    for term in np.flatnonzero(~np.isfinite(np.einsum("ti->t", x[0]))):
+        cause = "a term must be finite (the log of 0 or of a negative number is not)"
+        refuse_rows(~np.isfinite(x[0, term]), x[0, term], observed.index, design.names[term], cause)
+    codes = as_labels(observed.columns[cluster]).codes if cluster in observed.columns else None
+    return Rows(x, observed.exposure, codes)

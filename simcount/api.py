@@ -1,0 +1,125 @@
+"""The two main jobs, each with its folder of results."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import xarray as xr
+
+from simcount.results import store
+from simcount.study.checkpoints import Checkpoints
+from simcount.study.plan import plan_study
+from simcount.study.run import refuse_to_lose_results, run_plan, thread_count
+from simcount.study.sources import Study, open_study
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+def _write(result: xr.Dataset, folder: Path, report: bool) -> None:
+    store.save(result, folder)
+    if report:
+        from simcount.report.page import write_report  # noqa: PLC0415  matplotlib is slow to import.
+
+        write_report(result, folder)
+
+
+def run(
+    study: Study,
+    *,
+    out: str | Path | None = None,
+    workers: int | None = None,
+    client: "Client | None" = None,
+    replications: int | None = None,
+    report: bool = True,
+    progress: bool | None = None,
+    overwrite: bool = False,
+    allow_code: bool = False,
+) -> xr.Dataset:
+    """Run a study, given as the path of a TOML file, as a dict, or as an earlier result.
+
+    Each statistic is averaged over replicates, and `<name>_mcse` is its Monte Carlo error, the
+    replicates' sd over the root of their number. `workers` are threads, by default one a core;
+    pass a dask `client` to use a cluster. Nothing is written unless `out` names a folder, where a
+    later run resumes. `progress` shows a bar, by default only in a terminal.
+
+    >>> result = run({
+    ...     "replications": 500,
+    ...     "truth": {"family": "negbin", "size": 2, "coefficients": {"Intercept": 2}},
+    ...     "train": {"rows": 50},
+    ...     "models": {"poisson": {"family": "poisson", "formula": "1"}},
+    ... })
+    >>> round(result.coverage.sel(sample="test").item(), 1)
+    0.7
+    """
+    plan = plan_study(open_study(study), replications, allow_code)
+    workers, progress = thread_count(workers), sys.stderr.isatty() if progress is None else progress
+    if out is None:
+        return run_plan(plan, None, workers, client, progress)
+    with store.claimed(folder := Path(out)):
+        if not overwrite:
+            refuse_to_lose_results(plan, folder)
+        checkpoints = Checkpoints(folder, plan)
+        result = run_plan(plan, checkpoints, workers, client, progress)
+        _write(result, folder, report)
+        if overwrite:
+            checkpoints.discard_others()
+    return result
+
+
+def check(
+    formula: str,
+    data: Any,
+    *,
+    exposure: str | None = None,
+    split: str | None = None,
+    test: Any = None,
+    folds: int | None = None,
+    cluster: str | None = None,
+    time: str | None = None,
+    by: str | None = None,
+    levels: Sequence[float] = (0.95,),
+    procedures: Sequence[Any] | Mapping[str, Any] = (),
+    categories: Sequence[int] | None = None,
+    groups: int = 5,
+    bins: int = 10,
+    seed: int = 0,
+    out: str | Path | None = None,
+    report: bool = True,
+    write_study: str | Path | None = None,
+    overwrite: bool = False,
+) -> xr.Dataset:
+    """Fit the Poisson and negative-binomial models, and set in-sample beside held-out calibration.
+
+    Held-out rows are those marked "test" in the column `split`, or the frame `test`, or else each
+    of `folds` (5) random parts in turn. Folds keep each level of `cluster` together, or with `time`
+    run forward. `by` names a column to report within. `procedures` are added to `plugin` and
+    `integrated`. `<name>_mcse` is a figure's standard error over rows, and the attribute `findings`
+    says in words what was found. `write_study` is a path for a study of the fitted model.
+
+    >>> import numpy as np
+    >>> counts = np.random.default_rng(1).negative_binomial(2, 0.25, size=2000)
+    >>> result = check("y ~ 1", {"y": counts})
+    >>> result.coverage.sel(procedure="integrated", sample="test").values.round(1).ravel()
+    array([0.8, 1. ])
+    """
+    from simcount.analysis.check import run_check  # noqa: PLC0415  A study has no use for these.
+    from simcount.analysis.fitted_study import write_fitted_study  # noqa: PLC0415
+    from simcount.report.findings import findings  # noqa: PLC0415
+
+    held_out = {"split": split, "test": test, "folds": folds, "cluster": cluster, "time": time, "seed": seed}
+    measures = {"by": by, "levels": levels, "categories": categories, "groups": groups, "bins": bins}
+    with contextlib.nullcontext() if out is None else store.claimed(Path(out)):
+        result, validation = run_check(formula, data, exposure=exposure, procedures=procedures, **held_out, **measures)
+        result.attrs["findings"] = "\n".join(findings(result))
+        stored = None if out is None or overwrite else store.stored_attributes(Path(out))
+        if stored is not None and stored.get("config") != result.attrs["config"]:
+            raise store.refuse_to_replace(Path(out or ""), "the result of a different check or study")
+        if write_study is not None:
+            write_fitted_study(validation, Path(write_study), json.loads(result.attrs["config"])["levels"], overwrite)
+        if out is not None:
+            _write(result, Path(out), report)
+    return result

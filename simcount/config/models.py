@@ -1,0 +1,129 @@
+"""What is fitted, and how a fit becomes a forecast."""
+
+import math
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+
+from simcount import limits
+from simcount.config.schema import Count, Size, Table, checked, within
+
+
+class ModelOptions(Table):
+    family: Literal["poisson", "negbin"] = Field(description="`poisson` or `negbin`.")
+    size: Size | None = Field(None, description="Hold the size here instead of estimating it.")
+    covariance: Literal["model", "observed", "quasi", "sandwich", "cluster"] = Field(
+        "model", description="`model`, `observed`, `quasi`, `sandwich` or `cluster`."
+    )
+    cluster: str | None = Field(
+        None, description="The column that names clusters. Makes `cluster` the default covariance."
+    )
+    firth: bool = Field(False, description="Bias-reduced Poisson estimates, finite always.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _clusters_imply_their_covariance(cls, given: Any) -> Any:
+        clustered = isinstance(given, dict) and "cluster" in given
+        return {"covariance": "cluster", **given} if clustered else given
+
+    @model_validator(mode="after")
+    def _compatible(self) -> Self:
+        if self.family == "poisson" and self.size not in (None, math.inf):
+            raise ValueError(f"size = {self.size:g} needs family = 'negbin'.")
+        if self.firth and self.family != "poisson":
+            raise ValueError("firth = true needs family = 'poisson'.")
+        if self.covariance == "cluster" and self.cluster is None:
+            raise ValueError("covariance = 'cluster' needs cluster, the name of a column.")
+        return self
+
+    @property
+    def estimates_size(self) -> bool:
+        return self.family == "negbin" and self.size is None
+
+
+class Model(ModelOptions):
+    formula: str = Field(description="The terms, such as `x1 + x2`.")
+    exposure: bool = Field(True, description="`false` makes the model ignore the exposure.")
+
+
+class Custom(Table):
+    """Your own piece: an object, or `module:name`, called with `options` if it is a class."""
+
+    custom: Any
+    options: dict[str, Any] = {}
+
+
+Repeats = Annotated[Count, within(limits.DRAWS)]
+
+
+class Plugin(Table):
+    """The fitted distribution, as if the estimates were the truth."""
+
+    kind: Literal["plugin"]
+
+
+class Draws(Table):
+    """The mixture over draws from the estimates' sampling distribution."""
+
+    kind: Literal["draws"]
+    draws: Repeats = 1000
+    draw_size: bool = True
+    counts: Literal["exact", "sampled"] = "exact"
+
+
+class Integrated(Table):
+    """Coefficients and size integrated out numerically. The default."""
+
+    kind: Literal["integrated"]
+
+
+class Bootstrap(Table):
+    """The mixture over parametric refits."""
+
+    kind: Literal["bootstrap"]
+    refits: Repeats = 200
+
+
+class Calibrated(Table):
+    """The fitted cdf, corrected by how parametric refits miss."""
+
+    kind: Literal["calibrated"]
+    refits: Repeats = 200
+
+
+class Conformal(Table):
+    """Split-conformal intervals, for new rows only."""
+
+    kind: Literal["conformal"]
+
+
+def _spelt_out(given: Any) -> Any:
+    if isinstance(given, str):
+        return {"custom": given} if ":" in given else {"kind": given}
+    return {"custom": given} if hasattr(given, "fit") or hasattr(given, "forecast") else given
+
+
+def _origin(given: Any) -> str:
+    custom = isinstance(given, Custom) or (isinstance(given, dict) and "custom" in given)
+    return "(own)" if custom else "(built in)"
+
+
+BuiltIn = Plugin | Draws | Integrated | Bootstrap | Calibrated | Conformal
+_Own = Annotated[Custom, Tag("(own)")]
+AnyModel = Annotated[
+    Annotated[Model, Tag("(built in)")] | _Own, Discriminator(_origin), BeforeValidator(_spelt_out)
+]
+AnyProcedure = Annotated[
+    Annotated[Annotated[BuiltIn, Field(discriminator="kind")], Tag("(built in)")] | _Own,
+    Discriminator(_origin),
+    BeforeValidator(_spelt_out),
+]
+
+
+class _OneProcedure(Table):
+    procedure: AnyProcedure
+
+
+def parse_procedure(given: Any) -> BuiltIn | Custom:
+    """From a kind, a table as in a config, or the user's own object."""
+    return checked(_OneProcedure, {"procedure": given}).procedure

@@ -1,0 +1,65 @@
+"""The top level of a study."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from simcount import limits
+from simcount.config.models import AnyModel, AnyProcedure
+from simcount.config.schema import Count, Level, Table, Whole, within
+
+DEFAULT_STATISTICS = ("coverage", "totals", "groups", "frequencies", "pit", "scores", "coefficients")
+SAMPLES = ("train", "test")
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    if not values or len(set(values)) < len(values):
+        raise ValueError(f"expected one or more distinct values, not {values}.")
+    return values
+
+
+def _increasing(edges: list[int]) -> list[int]:
+    if edges != sorted(edges):
+        raise ValueError(f"the lower edges must increase, so write {sorted(edges)}, not {edges}.")
+    return edges
+
+
+_Distinct = AfterValidator(_distinct)
+_Few = within(limits.LABELS)
+_Edge = Annotated[Whole, Field(ge=0), within(limits.SUPPORT)]
+
+
+class Measures(Table):
+    """What is measured, on simulated and on real data alike."""
+
+    levels: Annotated[list[Level], _Distinct, _Few] = Field(
+        [0.95], description="Nominal levels of intervals and tests."
+    )
+    statistics: Annotated[list[str], _Distinct] = Field(
+        list(DEFAULT_STATISTICS), description="The groups of statistics to compute."
+    )
+    categories: Annotated[list[_Edge], _Distinct, _Few, AfterValidator(_increasing)] = Field(
+        [0, 1, 2, 3], description="Lower edges of the count categories. The last is open-ended."
+    )
+    groups: Annotated[Count, _Few] = Field(5, description="Equal-count groups by predicted mean.")
+    bins: Annotated[Count, _Few] = Field(10, description="Bins of the PIT histogram.")
+    by: str | None = Field(None, description="A covariate to report within each level of.")
+
+
+class Settings(Measures):
+    seed: Annotated[Whole, Field(ge=0)] = Field(0, description="Fixes every random number.")
+    replications: Annotated[Count, within(limits.REPLICATIONS)] = Field(
+        1000, description="Replicates in each cell."
+    )
+    samples: Annotated[list[Literal["train", "test"]], _Distinct] = Field(
+        ["train", "test"], description='`["test"]` skips the in-sample statistics.'
+    )
+    keep_replicates: bool = Field(False, description="Also store every replicate's values.")
+    vary: dict[str, Any] = Field({}, description="The settings to cross.")
+    truth: dict[str, Any] = Field(description="How the data come about.")
+    train: dict[str, Any] = Field(description="`rows`, and whatever differs from `[truth]`.")
+    test: dict[str, Any] = Field({}, description="The same, with `rows` as in training by default.")
+    models: dict[str, AnyModel] = Field(min_length=1, description="Label = model.")
+    procedures: dict[str, AnyProcedure] = Field(
+        {}, description="Label = procedure. Without any, `integrated` is used."
+    )

@@ -1,0 +1,1 @@
+"""Tables and formulas: from what users have to the arrays that models need."""

@@ -1,0 +1,228 @@
+"""Arithmetic on columns, as written in formulas and conditions.
+
+The text is parsed, never executed. Only what the tables below list can happen, so a config from
+a stranger cannot run code.
+"""
+
+import ast
+import functools
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from simcount.data.columns import Columns, Labels, as_labels, label_of
+from simcount.data.transforms import TRANSFORMS, Transform
+from simcount.errors import InputError, suggestion
+
+Learnt = dict[str, Transform]
+
+_UNARY_NAMES = "log log2 log10 log1p exp expm1 sqrt square abs sin cos tanh floor ceil"
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{name: (lambda x, f=getattr(np, name): f(x)) for name in _UNARY_NAMES.split()},
+    **dict.fromkeys(("minimum", "pmin"), lambda x, y: np.minimum(x, y)),
+    **dict.fromkeys(("maximum", "pmax"), lambda x, y: np.maximum(x, y)),
+    "power": lambda x, y: np.power(x, y),
+    "I": lambda x: x,
+    "c": lambda *values: list(values),
+}
+FACTOR_FUNCTIONS = ("C", "factor", "relevel")
+_KNOWN = (*FUNCTIONS, *TRANSFORMS, *FACTOR_FUNCTIONS, "Treatment", "offset")
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.FloorDiv: np.floor_divide,
+    ast.Mod: np.mod,
+    ast.Pow: np.power,
+    ast.USub: np.negative,
+    ast.UAdd: np.positive,
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+    ast.Eq: np.equal,
+    ast.NotEq: np.not_equal,
+    ast.In: np.isin,
+    ast.NotIn: lambda x, values: ~np.isin(x, values),
+    **dict.fromkeys((ast.And, ast.BitAnd), np.logical_and),
+    **dict.fromkeys((ast.Or, ast.BitOr), np.logical_or),
+    **dict.fromkeys((ast.Not, ast.Invert), np.logical_not),
+}
+_STRUCTURE = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.List, ast.Tuple, ast.keyword)
+_CONSTANTS = {"TRUE": True, "FALSE": False, "pi": np.pi, "np.pi": np.pi}
+QUOTED = r"""`[^`]*`|"[^"]*"|'[^']*'"""
+
+
+def in_python_spelling(text: str) -> str:
+    """R's `^` and `as.factor`, respelt everywhere but inside quotes."""
+    spelling = {"^": "**", "as.factor(": "factor("}
+    return re.sub(rf"{QUOTED}|\^|\bas\.factor\(", lambda m: spelling.get(m[0], m[0]), text)
+
+
+class _Vetter(ast.NodeTransformer):
+    """Refuses all but the allowed syntax, and makes every column a plain name."""
+
+    def visit_Name(self, node: ast.Name | ast.Attribute) -> ast.AST:
+        name = ast.unparse(node)
+        if "__" in name and isinstance(node, ast.Attribute) or not re.fullmatch(r"[\w.]+", name):
+            raise ValueError(f"{name!r} is not allowed")
+        return ast.Constant(_CONSTANTS[name]) if name in _CONSTANTS else ast.Name(name)
+
+    visit_Attribute = visit_Name
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        name = re.sub(r"^(np|numpy)\.", "", ast.unparse(node.func))
+        if name == "Q" and len(node.args) == 1 and isinstance(node.args[0], ast.Constant):
+            return ast.Name(str(node.args[0].value))
+        if name not in _KNOWN:
+            raise ValueError(f"the function {name!r} is not allowed. {suggestion(name, _KNOWN)}")
+        arguments = [self.visit(argument) for argument in node.args]
+        return ast.Call(ast.Name(name), arguments, [self.visit(word) for word in node.keywords])
+
+    def visit_Constant(self, node: ast.Constant) -> ast.AST:
+        return node
+
+    def generic_visit(self, node: ast.AST) -> ast.AST:
+        if type(node) not in _OPERATORS and not isinstance(node, (*_STRUCTURE, ast.Load)):
+            raise ValueError(f"{ast.unparse(node) or type(node).__name__!r} is not allowed")
+        return super().generic_visit(node)
+
+
+@dataclass(frozen=True, eq=False)
+class Expression:
+    text: str  # as typed
+    tree: ast.expr
+
+    @functools.cached_property
+    def key(self) -> str:
+        """The same for any spacing, quoting or I() around the same arithmetic."""
+        return ast.unparse(self.tree.args[0] if self.function == "I" else self.tree)  # type: ignore[attr-defined]
+
+    @functools.cached_property
+    def function(self) -> str | None:
+        """The name of the outermost call."""
+        return ast.unparse(self.tree.func) if isinstance(self.tree, ast.Call) else None
+
+    @functools.cached_property
+    def variables(self) -> tuple[str, ...]:
+        nodes = list(ast.walk(self.tree))
+        called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
+        names = (n.id for n in nodes if isinstance(n, ast.Name) and id(n) not in called)
+        return tuple(dict.fromkeys(names))
+
+    @functools.cached_property
+    def learns(self) -> bool:
+        calls = (node for node in ast.walk(self.tree) if isinstance(node, ast.Call))
+        return any(ast.unparse(call.func) in TRANSFORMS for call in calls)
+
+    def argument(self) -> "Expression":
+        """The first argument of the outermost call."""
+        if not (isinstance(self.tree, ast.Call) and self.tree.args):
+            raise InputError(f"{self.text} needs an argument.")
+        return Expression(ast.unparse(self.tree.args[0]), self.tree.args[0])
+
+    def evaluate(self, columns: Columns, learnt: Learnt | None = None) -> Any:
+        """An array, Labels, a list of arrays or a number. Transforms add their state to `learnt`."""
+        try:
+            with np.errstate(all="ignore"):
+                return _evaluate(self.tree, columns, {} if learnt is None else learnt)
+        except (TypeError, ValueError, OverflowError) as error:
+            cause = str(error).replace("<lambda>()", "the function").rstrip(".")
+            raise InputError(f"Cannot compute {self.text}: {cause}.") from None
+
+
+def column(name: str) -> Expression:
+    return Expression(name, ast.Name(name))
+
+
+@functools.lru_cache(maxsize=4096)
+def parse_expression(text: str) -> Expression:
+    def unquoted(match: re.Match[str]) -> str:
+        return f"Q({match[0][1:-1]!r})" if match[0][0] == "`" else match[0]
+
+    try:
+        source = re.sub(QUOTED, unquoted, in_python_spelling(text)).strip()
+        tree = _Vetter().visit(ast.parse(source, mode="eval").body)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        cause = error.msg if isinstance(error, SyntaxError) else str(error)
+        raise InputError(f"Cannot use {text!r}: {cause}{'' if cause[-1:] in '.?' else '.'}") from None
+    expression = Expression(text, tree)
+    if expression.function in ("I", "offset") and len(tree.args) != 1:
+        raise InputError(f"Cannot use {text!r}: {expression.function}() takes one argument.")
+    return expression
+
+
+def _numeric(value: Any) -> Any:
+    if isinstance(value, Labels):
+        raise ValueError(f"it does arithmetic on labels such as {value.levels[0]!r}")
+    return value.astype(float) if isinstance(value, np.ndarray) and value.dtype == bool else value
+
+
+def _compare(operator: ast.cmpop, left: Any, right: Any) -> Any:
+    if not isinstance(left, Labels):
+        if isinstance(right, str):
+            raise ValueError(f"it compares numbers with the label {right!r}")
+        return _OPERATORS[type(operator)](left, _numeric(right))
+    if not isinstance(operator, ast.Eq | ast.NotEq | ast.In | ast.NotIn):
+        raise ValueError("labels can be compared only with ==, != and in")
+    wanted = {label_of(value) for value in (right if isinstance(right, list) else [right])}
+    matches = np.array([level in wanted for level in left.levels])[left.codes]
+    return ~matches if isinstance(operator, ast.NotEq | ast.NotIn) else matches
+
+
+def _as_factor(column: Any, reference: Any = None, *, ref: Any = None, levels: Any = None) -> Labels:
+    labels = as_labels(column if isinstance(column, Labels) else np.asarray(column))
+    chosen = ref if reference is None else reference
+    first = [label_of(level) for level in ([] if chosen is None else [chosen]) + (levels or [])]
+    order = tuple(dict.fromkeys([*first, *labels.levels]))
+    return Labels(labels.codes_among(order), order)
+
+
+def _call(node: ast.Call, columns: Columns, learnt: Learnt) -> Any:
+    name = ast.unparse(node.func)
+    arguments = [_evaluate(argument, columns, learnt) for argument in node.args]
+    keywords = {str(word.arg): _evaluate(word.value, columns, learnt) for word in node.keywords}
+    if name in FACTOR_FUNCTIONS:
+        return _as_factor(*arguments, **keywords)
+    if name == "Treatment":
+        return next(iter([*arguments, *keywords.values()]), None)
+    if name == "offset":
+        raise ValueError("an offset must be a term of its own")
+    arguments = [_numeric(argument) for argument in arguments]
+    if name in FUNCTIONS:
+        return FUNCTIONS[name](*arguments, **keywords)
+    if not arguments or np.ndim(arguments[0]) != 2:
+        raise ValueError(f"{name}() needs one column as its first argument")
+    key = ast.unparse(node)
+    if key not in learnt:
+        learnt[key] = TRANSFORMS[name](*arguments, **keywords)
+    return learnt[key](arguments[0])
+
+
+def _evaluate(node: ast.expr, columns: Columns, learnt: Learnt) -> Any:
+    def value(child: ast.expr) -> Any:
+        return _evaluate(child, columns, learnt)
+
+    match node:
+        case ast.Name(id=name):
+            return columns[name]
+        case ast.Constant(value=constant):
+            # As floats, huge powers overflow at once instead of computing for ever.
+            return float(constant) if type(constant) is int else constant
+        case ast.List(elts=entries) | ast.Tuple(elts=entries):
+            return [value(entry) for entry in entries]
+        case ast.UnaryOp(op=operator, operand=operand):
+            return _OPERATORS[type(operator)](_numeric(value(operand)))
+        case ast.BinOp(left=left, op=operator, right=right):
+            return _OPERATORS[type(operator)](_numeric(value(left)), _numeric(value(right)))
+        case ast.BoolOp(op=operator, values=operands):
+            return functools.reduce(_OPERATORS[type(operator)], [_numeric(value(v)) for v in operands])
+        case ast.Compare(left=left, ops=operators, comparators=rest):
+            sides = [value(side) for side in (left, *rest)]
+            return functools.reduce(np.logical_and, map(_compare, operators, sides, sides[1:]))
+    assert isinstance(node, ast.Call)
+    return _call(node, columns, learnt)

@@ -1,0 +1,114 @@
+"""Read a table from CSV, TSV, Excel or Parquet, as people really save them."""
+
+import functools
+import warnings
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+
+from simcount.data.cells import decimal_marks, typed
+from simcount.data.sheets import Sheet, folded, read_delimited, read_workbook
+from simcount.errors import InputError, suggestion
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_TOTALS = ("total", "totals", "grand total", "sum", "summe", "gesamt")
+
+
+def _read_parquet(path: Path) -> Sheet:
+    table = pyarrow.parquet.read_table(path)
+    columns = [column.combine_chunks() for column in table.columns]
+    return Sheet(table.column_names, columns, np.arange(1, len(table) + 1), {"."})
+
+
+def _is_text(column: pa.Array) -> bool:
+    return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
+
+
+class TableFile:
+    """A file's cells as they were written, with empty rows left out."""
+
+    def __init__(self, path: Path, wanted: Collection[str], decimal: str | None = None) -> None:
+        """The header is the row that names most of the `wanted` columns."""
+        self._path, suffix = path, path.suffix.lower()
+        try:
+            if suffix in (".parquet", ".pq"):
+                sheet = _read_parquet(path)
+            else:
+                sheet = (read_workbook if suffix in _WORKBOOKS else read_delimited)(path, wanted)
+        except pa.ArrowException as error:
+            raise InputError(f"{path} cannot be read as a table: {error}") from None
+        self.names = [" ".join(name.split()) for name in sheet.header]
+        self._columns = sheet.columns
+        for position, column in enumerate(self._columns):
+            if _is_text(column):
+                self._columns[position] = pc.utf8_trim_whitespace(pc.fill_null(column, ""))
+        self._rows = sheet.rows
+        if all(map(_is_text, self._columns)):
+            self._keep_data_rows()
+        if len(self._rows) == 0:
+            raise InputError(f"{path} has a header but no rows.")
+        evident = decimal_marks(filter(_is_text, self._columns))
+        self._marks = {decimal} if decimal else evident or sheet.marks
+        # Outside a spreadsheet's own locale, a quoted 1,234 is as likely a decimal as a thousand.
+        self._assumed = not (decimal or evident)
+
+    def _keep_data_rows(self) -> None:
+        filled = functools.reduce(np.add, (pc.not_equal(c, "").to_numpy(False).astype(np.int16) for c in self._columns))
+        keep = filled > 0
+        # Files pasted together repeat their header.
+        repeats = (pc.equal(c, name) for c, name in zip(self._columns, self.names, strict=True))
+        keep &= ~functools.reduce(pc.and_, repeats).to_numpy(False)
+        for last in np.flatnonzero(keep)[::-1]:
+            cells = [column[last].as_py() for column in self._columns]
+            first = next(filter(None, cells))
+            note = filled[last] == 1 and len(cells) > 1 and cells[0] and " " in first
+            label = self._columns[cells.index(first)]
+            total = folded(first).rstrip(":") in _TOTALS and pc.sum(pc.equal(label, first)).as_py() == 1
+            if not (note or total):
+                break
+            keep[last] = False
+            warnings.warn(
+                f"Row {self._rows[last]} of {self._path}, {first!r}, is read as a footer and left out.",
+                stacklevel=1,
+            )
+        if not keep.all():
+            self._columns, self._rows = [c.filter(keep) for c in self._columns], self._rows[keep]
+
+    def _position(self, name: str) -> int:
+        exact = [i for i, own in enumerate(self.names) if own == name]
+        found = exact or [i for i, own in enumerate(self.names) if folded(own) == folded(name)]
+        if not found:
+            raise InputError(f"{self._path} has no column {name!r}. {suggestion(name, filter(None, self.names))}")
+        if len(found) > 1:
+            raise InputError(f"{self._path} has {len(found)} columns named {name!r}. Rename all but one.")
+        return found[0]
+
+    def has(self, name: str) -> bool:
+        return folded(name) in map(folded, self.names)
+
+    def frame(self, names: Iterable[str], labels: Collection[str] = ()) -> pd.DataFrame:
+        """The named columns, typed. Those in `labels` may mix numbers and words."""
+        index = pd.Index(self._rows, name=self._path.name)
+        columns = {}
+        for name in dict.fromkeys(names):
+            column = self._columns[self._position(name)]
+            if not _is_text(column):
+                columns[name] = column.to_pandas().set_axis(index)
+                continue
+            doubtful = self._assumed and pc.any(pc.match_substring(column, ",")).as_py()
+            columns[name] = typed(column, name, index, set() if doubtful else self._marks, name in labels)
+        return pd.DataFrame(columns, index, copy=False)
+
+    def as_written(self) -> pd.DataFrame:
+        """Every column that has a name or any content, untyped."""
+        shown = [
+            (name, column.to_pandas(integer_object_nulls=True))
+            for name, column in zip(self.names, self._columns, strict=True)
+            if name or not _is_text(column) or pc.any(pc.not_equal(column, "")).as_py()
+        ]
+        return pd.concat([column.rename(name) for name, column in shown], axis=1)

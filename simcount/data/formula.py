@@ -1,0 +1,116 @@
+"""Model formulas. formulaic expands their algebra, and never evaluates anything."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser
+from formulaic.parser.algos import tokenize
+from formulaic.parser.types import Factor, Token
+
+from simcount import limits
+from simcount.arrays import Floats
+from simcount.data.columns import Columns, Labels
+from simcount.data.expressions import (
+    FACTOR_FUNCTIONS,
+    Expression,
+    column,
+    in_python_spelling,
+    parse_expression,
+)
+from simcount.errors import InputError
+
+Term = tuple[Expression, ...]  # a product; the intercept is the empty one
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    text: str
+    outcome: Expression | None
+    terms: tuple[Term, ...]
+    offsets: tuple[Expression, ...]
+
+    @functools.cached_property
+    def factors(self) -> dict[str, Expression]:
+        return {factor.key: factor for term in self.terms for factor in term}
+
+    @functools.cached_property
+    def covariates(self) -> tuple[str, ...]:
+        """The columns that the right-hand side reads."""
+        parts = (*self.factors.values(), *self.offsets)
+        return tuple(dict.fromkeys(name for part in parts for name in part.variables))
+
+    @functools.cached_property
+    def declared_labels(self) -> frozenset[str]:
+        """The columns that C() or factor() marks as labels."""
+        marked = (f for f in self.factors.values() if f.function in FACTOR_FUNCTIONS)
+        return frozenset(name for factor in marked for name in factor.variables)
+
+    def exposure(self, columns: Columns, given: Floats) -> Floats:
+        """The given exposure, times the exponential of every offset."""
+        for offset in self.offsets:
+            value = offset.evaluate(columns)
+            if isinstance(value, Labels | list) or offset.learns:
+                raise InputError(f"offset({offset.text}) must be plain arithmetic on numbers.")
+            with np.errstate(all="ignore"):
+                given = given * np.exp(value)
+        return given
+
+
+_PARSER = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.TWOSIDED)
+
+
+def _refuse_huge_expansion(tokens: list[Token]) -> None:
+    """(a + b + ...)^k and a * b * ... grow exponentially, so they are sized before expansion."""
+    names = sum(token.kind in (Token.Kind.NAME, Token.Kind.PYTHON) for token in tokens)
+    crossed = 0
+    for token, following in zip(tokens, tokens[1:], strict=False):
+        crossed = 0 if token.token == "+" else crossed + (token.token == "*")
+        power = int(following.token) if token.token == "**" and following.token.isdigit() else 0
+        if crossed > 11 or names ** min(power, 64) > 1e6:
+            raise InputError(f"The formula expands past the limit of {limits.TERMS.most:,} terms.")
+
+
+@functools.lru_cache(maxsize=256)
+def _parse(text: str, available: tuple[str, ...]) -> Formula:
+    try:
+        tokens = list(tokenize(text))
+        typed = [parse_expression(t.token) for t in tokens if t.kind == Token.Kind.PYTHON]
+        source = in_python_spelling(text)
+        _refuse_huge_expansion(list(tokenize(source)))
+        sides = _PARSER.get_terms(source, context={"__formulaic_variables_available__": available})
+    except (FormulaicError, SyntaxError) as error:
+        raise InputError(f"Cannot read the formula {text!r}: {str(error).splitlines()[0]}") from None
+    as_typed = {expression.key: expression for expression in reversed(typed)}
+
+    def expression(factor: Factor) -> Expression:
+        if factor.eval_method == Factor.EvalMethod.LITERAL:
+            raise InputError(f"The formula {text!r} has the number {factor.expr} outside I().")
+        if factor.eval_method == Factor.EvalMethod.LOOKUP:
+            return column(factor.expr)
+        parsed = parse_expression(factor.expr)
+        return as_typed.get(parsed.key, parsed)
+
+    left, right = (sides.lhs, sides.rhs) if "lhs" in sides else ([], sides.root)
+    outcomes = [expression(factor) for term in left for factor in term.factors]
+    if len(outcomes) > 1:
+        raise InputError(f"The formula {text!r} must have one outcome before the ~.")
+    products = [tuple(expression(f) for f in term.factors if f.expr != "1") for term in right]
+    offsets = [term for term in products if len(term) == 1 and term[0].function == "offset"]
+    terms = sorted((term for term in products if term not in offsets), key=len)
+    if not terms:
+        raise InputError(f"The formula {text!r} has no terms. For an intercept alone, write 1.")
+    limits.TERMS.check(len(terms), "formula")
+    outcome = outcomes[0] if outcomes else None
+    return Formula(text, outcome, tuple(terms), tuple(term[0].argument() for term in offsets))
+
+
+def has_dot(text: str) -> bool:
+    """Whether the formula uses `.` for "every other column"."""
+    return "." in text.replace("~", " ").replace("+", " ").replace("-", " ").strip("()").split()
+
+
+def parse_formula(text: str, available: tuple[str, ...] = ()) -> Formula:
+    """`available` lists the columns that a `.` stands for."""
+    return _parse(text, available if has_dot(text) else ())

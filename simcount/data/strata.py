@@ -1,0 +1,35 @@
+"""The levels of a column that results are reported within."""
+
+import numpy as np
+
+from simcount.arrays import AnyArray, Floats
+from simcount.data.columns import Column, Labels, as_labels
+from simcount.errors import InputError
+
+_MOST_VALUES = 20
+_MOST_LABELS = 200
+
+
+def strata_of(column: Column, name: str, bands: int) -> Labels:
+    """Labels as they are, and a number with many values in equal-count bands."""
+    if not isinstance(column, Labels) and len(np.unique(column)) > _MOST_VALUES:
+        return _banded(column, bands)
+    levels = levels_of(column, name)
+    return Labels(as_labels(column).codes_among(levels), levels)
+
+
+def levels_of(column: AnyArray | Labels, name: str) -> tuple[str, ...]:
+    labels = as_labels(column)
+    # A condition has both its levels, whichever occur here.
+    levels = labels.present() if isinstance(column, Labels) else labels.levels
+    if len(levels) > _MOST_LABELS:
+        raise InputError(f"{name!r} has {len(levels):,} levels, past the limit of {_MOST_LABELS} to report by.")
+    return levels
+
+
+def _banded(column: Floats, bands: int) -> Labels:
+    cuts = np.unique(np.quantile(column, np.arange(1, bands) / bands, method="lower"))
+    _, codes = np.unique(np.searchsorted(cuts, column), return_inverse=True)
+    codes = codes.reshape(column.shape)
+    members = (column[codes == code] for code in range(codes.max() + 1))
+    return Labels(codes, tuple(f"{values.min():.6g} to {values.max():.6g}" for values in members))

@@ -1,0 +1,1 @@
+"""Distributions of counts, batched as (replicates, rows), and the public Forecast."""

@@ -1,0 +1,236 @@
+"""The public face of a distribution: one set of rows, with numpy's broadcasting."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import ndtri
+
+from simcount import limits
+from simcount.arrays import Floats, Ints, dense
+from simcount.config.schema import check_level
+from simcount.distributions.base import Distribution, IntervalsOnly
+from simcount.distributions.foreign import CountDistribution, Foreign
+from simcount.distributions.mixture import Mixture
+from simcount.errors import InputError
+
+
+def _numbers(values: ArrayLike, name: str, allowed: Callable[[Floats], Any], rule: str) -> Floats:
+    try:
+        numbers = np.asarray(values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be numbers: {error}") from None
+    if not np.all(good := allowed(numbers)):
+        raise InputError(f"{name} must be {rule}, not {numbers[~good].flat[0]:g}.")
+    return numbers
+
+
+class Forecast:
+    """A distribution of counts for each row.
+
+    Built from numbers it is negative binomial, with variance mean + mean^2 / size. The default
+    size, inf, is the Poisson. `log_mean_se` is used by `mean_interval` alone.
+
+    >>> forecast = Forecast(mean=2, size=2)
+    >>> forecast.pmf([0, 1, 2]).round(4)
+    array([0.25  , 0.25  , 0.1875])
+    >>> [int(end) for end in forecast.interval(0.95)]
+    [0, 7]
+    """
+
+    distribution: Distribution
+    shape: tuple[int, ...]
+    groups: pd.Index | None = None  # of a total by group, its labels
+
+    def __init__(self, mean: ArrayLike, size: ArrayLike = math.inf, log_mean_se: ArrayLike = 0) -> None:
+        mean = _numbers(mean, "A mean", lambda m: np.isfinite(m) & (m >= 0), "finite and 0 or more")
+        size = _numbers(size, "A size", lambda size: size >= 1e-100, "positive")
+        error = _numbers(log_mean_se, "A standard error", lambda se: se >= 0, "0 or more")
+        limits.SUPPORT.check(mean.max(initial=0), "mean")
+        try:
+            mean, dispersion, error = np.broadcast_arrays(mean, 1 / size, error)
+        except ValueError as mismatch:
+            raise InputError(f"The means and sizes do not match: {mismatch}") from None
+        self.shape, self._errors = mean.shape, error.ravel()
+        self.distribution = Mixture.of(
+            mean.reshape(1, -1).copy(), row_dispersion=dispersion.reshape(1, -1)
+        )
+
+    @classmethod
+    def wrap(cls, distribution: Distribution, shape: tuple[int, ...] | None = None) -> Self:
+        """Around a batch of one replicate."""
+        forecast = cls.__new__(cls)
+        forecast.distribution = distribution
+        forecast.shape = distribution.mean.shape[1:] if shape is None else shape
+        forecast._errors = np.zeros(distribution.mean.size)
+        return forecast
+
+    @classmethod
+    def from_distribution(cls, distribution: CountDistribution) -> Self:
+        """From anything with `mean()` and `cdf(k)`, such as a frozen scipy distribution.
+
+        >>> from scipy.stats import binom
+        >>> Forecast.from_distribution(binom([10, 20], 0.5)).quantile(0.5)
+        array([ 5., 10.])
+        """
+        return cls.wrap(Foreign(distribution), np.shape(distribution.mean()))
+
+    def _shaped(self, values: Floats) -> Any:
+        return values.reshape(self.shape).copy()[()]
+
+    def _at(self, values: Floats, method: Callable[[Floats], Floats]) -> Any:
+        """Broadcast against the rows. Axes along which the rows repeat become the questions."""
+        try:
+            shape = np.broadcast_shapes(values.shape, self.shape)
+        except ValueError:
+            raise InputError(
+                f"Values of shape {values.shape} do not broadcast against a forecast of shape "
+                f"{self.shape}. For every value at every row, give a column: values[:, None]."
+            ) from None
+        if math.prod(shape) == 0:
+            return np.empty(shape)
+        own = (1,) * (len(shape) - len(self.shape)) + self.shape
+        order = sorted(range(len(shape)), key=lambda axis: own[axis] > 1)
+        questions = np.broadcast_to(values, shape).transpose(order)
+        answers = method(dense(questions.reshape(-1, 1, math.prod(own))))
+        return answers.reshape(questions.shape).transpose(np.argsort(order))[()]
+
+    def _at_counts(
+        self, k: ArrayLike, method: Callable[[Floats], Floats], below: float, beyond: float
+    ) -> Any:
+        k = _numbers(k, "A count", lambda k: ~np.isnan(k), "a number")
+        inside = self._at(np.floor(k.clip(0, 1e100)), method)
+        if k.size and (k.min() < 0 or k.max() > 1e100):
+            return np.where(k < 0, below, np.where(k > 1e100, beyond, inside))[()]
+        return inside
+
+    @property
+    def mean(self) -> Any:
+        """m = exposure * exp(x'b) under every procedure. Averaging over draws would inflate it."""
+        return self._shaped(self.distribution.mean)
+
+    @property
+    def variance(self) -> Any:
+        """E (Y - m)^2.
+
+        >>> float(Forecast(2, size=2).variance)
+        4.0
+        """
+        return self._shaped(self.distribution.variance())
+
+    def _log_mean_errors(self, groups: list[Ints] | None = None) -> Floats:
+        """Of each row's log mean, or of each group's. Given errors have no known covariance."""
+        if groups is None:
+            return self._errors
+        return np.full(len(groups), np.nan if self._errors.any() else 0.0)
+
+    @property
+    def log_mean_se(self) -> Any:
+        """The standard error of log m, sqrt(x' V x)."""
+        return self._shaped(self._log_mean_errors())
+
+    def mean_interval(self, level: float = 0.95) -> tuple[Any, Any]:
+        """A confidence interval for the mean, m * exp(+-z * se). It is far too narrow for a count.
+
+        >>> [round(float(end), 1) for end in Forecast(10, log_mean_se=0.1).mean_interval(0.95)]
+        [8.2, 12.2]
+        """
+        factor = np.exp(ndtri((1 + check_level(level)) / 2) * self.log_mean_se)
+        return self.mean / factor, self.mean * factor
+
+    def logpmf(self, k: ArrayLike) -> Any:
+        """log P(Y = k).
+
+        >>> round(float(Forecast(2.5).logpmf(150)), 4)
+        -470.0765
+        """
+        logs = self._at_counts(k, self.distribution.logpmf, -np.inf, -np.inf)
+        return np.where(np.floor(k) == k, logs, -np.inf)[()]
+
+    def pmf(self, k: ArrayLike) -> Any:
+        """P(Y = k).
+
+        >>> Forecast(2.2).pmf([0, 1, 2]).round(4)
+        array([0.1108, 0.2438, 0.2681])
+        """
+        return np.exp(self.logpmf(k))
+
+    def cdf(self, k: ArrayLike) -> Any:
+        """P(Y <= k).
+
+        >>> Forecast(2, size=2).cdf([6, 7]).round(4)
+        array([0.9648, 0.9805])
+        """
+        return self._at_counts(k, lambda counts: self.distribution.tails(counts)[0], 0, 1)
+
+    def sf(self, k: ArrayLike) -> Any:
+        """P(Y > k), which keeps its digits where 1 - cdf would not.
+
+        >>> f"{Forecast(2.5).sf(30):.3e}"
+        '2.348e-23'
+        """
+        return self._at_counts(k, lambda counts: self.distribution.tails(counts)[1], 1, 0)
+
+    def quantile(self, p: ArrayLike) -> Any:
+        """The smallest count k with P(Y <= k) >= p.
+
+        >>> Forecast([2, 20]).quantile(0.5)
+        array([ 2., 20.])
+        """
+        p = _numbers(p, "A probability", lambda p: (p >= 0) & (p <= 1), "between 0 and 1")
+        inside = self._at(np.where((p > 0) & (p < 1), p, 0.5), self.distribution.quantile)
+        return np.where(p == 0, 0, np.where((p == 1) & (self.mean > 0), np.inf, inside))[()]
+
+    def interval(self, level: float = 0.95) -> tuple[Any, Any]:
+        """The prediction interval for a count, [Q(a/2), Q(1 - a/2)] with a = 1 - level.
+
+        Both ends are included, so it holds at least `level` of the forecast's probability.
+
+        >>> Forecast([2, 20]).interval(0.9)
+        (array([ 0., 13.]), array([ 5., 28.]))
+        """
+        check_level(level)
+        if isinstance(self.distribution, IntervalsOnly) and (why := self.distribution.why_not(level)):
+            raise InputError(why)
+        lower, upper = self.distribution.interval([level])
+        return self._shaped(lower), self._shaped(upper)
+
+    def sample(self, size: int | tuple[int, ...] = (), seed: Any = None) -> Any:
+        """Random counts, of shape size + the forecast's shape. `seed` may be a numpy Generator.
+
+        The rows of each draw share one set of parameters, as real future rows would.
+
+        >>> Forecast([2, 20]).sample(1000, seed=1).shape
+        (1000, 2)
+        """
+        size = tuple(np.atleast_1d(size).astype(int))
+        counts = self.distribution.sample(np.random.default_rng(seed), math.prod(size))
+        return counts.astype(np.int64).reshape(size + self.shape)[()]
+
+    def total(self, by: ArrayLike | None = None) -> "Forecast":
+        """The forecast of the sum over all rows, or over each group of rows with one label in `by`.
+
+        Parameter uncertainty is shared by the rows. The labels, sorted, are the result's `groups`.
+
+        >>> [int(end) for end in Forecast([2, 3.5, 4.5]).total().interval(0.95)]
+        [4, 17]
+        """
+        rows = self.distribution.mean.size
+        groups, labels = [np.arange(rows)], None
+        if by is not None:
+            codes, labels = pd.Series(by if np.ndim(by) == 1 else np.ravel(by)).factorize(sort=True)
+            if len(codes) != rows or (codes < 0).any():
+                raise InputError(f"`by` must give a label for each of the {rows} rows.")
+            groups = np.split(codes.argsort(kind="stable"), np.bincount(codes).cumsum()[:-1])
+        distribution = self.distribution.total(None if by is None else groups)
+        if distribution is None:
+            raise InputError("This forecast treats rows one at a time, so it has no total.")
+        total = Forecast.wrap(distribution, () if by is None else None)
+        total.groups, total._errors = labels, self._log_mean_errors(groups)
+        return total
+
+    def __repr__(self) -> str:
+        return f"Forecast(mean={np.array2string(np.asarray(self.mean), precision=4, threshold=6)})"

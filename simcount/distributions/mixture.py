@@ -1,0 +1,127 @@
+"""Mixtures of negative binomials: nearly every forecast is one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from simcount.arrays import Floats, dense
+from simcount.distributions.base import Distribution, Groups, Surveyed
+from simcount.distributions.total import Dependence, Total
+from simcount.kernels.forecasting import pointwise
+from simcount.kernels.forecasting.parts import LARGEST_MEAN, Mixtures
+from simcount.kernels.forecasting.survey import Survey, survey
+
+# A difference of cdf values keeps too few digits below this, so it is computed directly.
+_SMALL = 1e-3
+
+
+def draw_counts(
+    rng: np.random.Generator,
+    mean: Floats,
+    dispersion: Floats | float,
+    mixing: np.random.Generator | None = None,
+) -> Floats:
+    """Gamma then Poisson, since numpy's own negative binomial goes wrong at large sizes.
+
+    With its own generator for the `mixing`, a count does not depend on how many follow it.
+    """
+    if np.any(dispersion):
+        size = 1 / np.maximum(dispersion, 1e-40)
+        mean = mean * ((mixing or rng).standard_gamma(size, mean.shape) / size)
+    return rng.poisson(np.minimum(mean, LARGEST_MEAN)).astype(np.float64)
+
+
+@dataclass
+class Mixture(Surveyed):
+    parts: Mixtures
+    # (replicates, terms, terms): a row's spread is the length of root @ basis.
+    root: Floats | None = None
+    dependence: Dependence | None = None
+
+    def __post_init__(self) -> None:
+        self.mean = self.parts.mean
+
+    @classmethod
+    def of(
+        cls,
+        mean: Floats,
+        dispersion: Floats | None = None,
+        *,
+        row_dispersion: Floats | None = None,
+        weight: Floats | None = None,
+        basis: Floats | None = None,
+        shift: Floats | None = None,
+        spread: Floats | None = None,
+    ) -> "Mixture":
+        """Arguments are as in `Mixtures`. Left out, they give one Poisson node."""
+        replicates, rows = mean.shape
+        dispersion = np.zeros((replicates, 1)) if dispersion is None else dispersion
+        nodes = dispersion.shape[1]
+        arrays = (
+            mean,
+            np.zeros(mean.shape) if row_dispersion is None else row_dispersion,
+            np.full(dispersion.shape, 1 / nodes) if weight is None else weight,
+            dispersion,
+            np.empty((replicates, 0, rows)) if basis is None else basis,
+            np.empty((replicates, 0, nodes)) if shift is None else shift,
+            np.empty((replicates, 0)) if spread is None else spread,
+        )
+        return cls(Mixtures(*map(dense, arrays)))
+
+    def answer(self, questions: Survey) -> None:
+        survey(self.parts, questions)
+
+    def tails(self, counts: Floats) -> tuple[Floats, Floats]:
+        cdf, sf = super().tails(counts)
+        far = np.flatnonzero(np.minimum(cdf, sf) < _SMALL)
+        if len(far):
+            exact = pointwise.both_tails(self.parts, far % self.mean.size, counts.ravel()[far])
+            cdf.flat[far] = np.where(exact[0] < 0.5, exact[0], 1 - exact[1])
+            sf.flat[far] = np.where(exact[0] < 0.5, 1 - exact[0], exact[1])
+        return cdf, np.where(self.mean > 0, sf, 0)
+
+    def logpmf(self, counts: Floats, mass: Floats | None = None) -> Floats:
+        if mass is None:
+            mass = self._mass(counts) if self.parts.weight.shape[1] > 32 else np.zeros(counts.shape)
+        logs = np.log(np.maximum(mass, _SMALL))
+        rare = np.flatnonzero(mass <= _SMALL)
+        logs.flat[rare] = pointwise.log_pmfs(self.parts, rare % self.mean.size, counts.ravel()[rare])
+        if not self.mean.all():
+            logs = np.where(self.mean > 0, logs, np.where(counts > 0, -np.inf, 0))
+        return logs
+
+    def variance(self) -> Floats:
+        parts = self.parts
+        if parts.basis.size or parts.spread.size:
+            return pointwise.variances(parts)
+        dispersion = (parts.weight * parts.dispersion).sum(axis=1, keepdims=True)
+        return self.mean * (1 + (dispersion + parts.row_dispersion) * self.mean)
+
+    def sample(self, rng: np.random.Generator, size: int) -> Floats:
+        """The rows of one sample share their parameters, so a sample's sum is a draw of the total."""
+        out = np.empty((size, *self.mean.shape))
+        for replicate, one in enumerate(map(Mixtures._make, zip(*self.parts, strict=True))):
+            node = rng.choice(len(one.weight), size, p=one.weight)
+            mean, shift = np.broadcast_to(one.mean, (size, len(one.mean))), one.shift.T[node]
+            if self.root is not None:
+                shift += rng.standard_normal(shift.shape) @ self.root[replicate]
+            if shift.size:
+                mean = mean * np.exp(np.minimum(shift @ one.basis, 600))
+            dispersion = one.dispersion[node, None] + one.row_dispersion
+            if self.dependence:
+                effect, dispersion = self.dependence.draw(rng, replicate, dispersion)
+                mean = mean * effect
+            out[:, replicate] = draw_counts(rng, mean, dispersion)
+        return out
+
+    def total(self, groups: Groups | None = None) -> Distribution:
+        return Total(self.parts, self.root, self.dependence, groups)
+
+
+def single_dispersion(distribution: Distribution) -> Floats | None:
+    """Each row's 1/size, if its distribution is one negative binomial."""
+    if not isinstance(distribution, Mixture):
+        return None
+    parts = distribution.parts
+    single = parts.weight.shape[1] == 1 and not parts.basis.size
+    return parts.dispersion + parts.row_dispersion if single else None

@@ -1,0 +1,82 @@
+"""The empirical distribution of one count drawn from each node of a mixture."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+
+from simcount.arrays import Floats
+from simcount.distributions.base import TIE, Distribution, Groups, Surveyed
+from simcount.distributions.mixture import Mixture, draw_counts
+from simcount.distributions.total import group_sums
+from simcount.kernels.forecasting.survey import Survey
+from simcount.streams import Streams
+
+_COUNTS_AT_ONCE = 2**18
+
+
+class Empirical(Surveyed):
+    """Equally likely counts, which a subclass supplies a slice of rows at a time."""
+
+    @abstractmethod
+    def pieces(self) -> Iterator[tuple[int, slice, Floats]]:
+        """Yields a replicate, some of its rows, and their counts as (rows, draws)."""
+
+    def answer(self, questions: Survey) -> None:
+        asked = len(questions.probability)
+        for replicate, rows, counts in self.pieces():
+            counts, draws = np.sort(counts, axis=1), counts.shape[1]
+            rank = np.ceil((questions.probability[:, replicate, rows] - TIE) * draws).astype(int)
+            questions.count[:asked, replicate, rows] = counts[np.arange(len(counts)), (rank - 1).clip(0)]
+            for question, count in enumerate(questions.count[:, replicate, rows, None]):
+                questions.below[question, replicate, rows] = (counts < count).mean(axis=1)
+                questions.at[question, replicate, rows] = (counts <= count).mean(axis=1)
+            if len(questions.rps):
+                distance = np.abs(counts - questions.count[-1, replicate, rows, None]).mean(axis=1)
+                between = (counts * (2 * np.arange(draws) + 1 - draws)).sum(axis=1) / draws**2
+                questions.rps[0, replicate, rows] = distance - between
+
+    def variance(self) -> Floats:
+        out = np.empty(self.mean.shape)
+        for replicate, rows, counts in self.pieces():
+            out[replicate, rows] = ((counts - self.mean[replicate, rows, None]) ** 2).mean(axis=1)
+        return out
+
+
+class Sampled(Empirical):
+    """Counts are drawn again from the same seed whenever needed, so they take no memory."""
+
+    def __init__(self, mixture: Mixture, streams: Streams, purpose: str) -> None:
+        self.mean, self._mixture = mixture.mean, mixture
+        self._streams, self._purpose = streams, purpose
+
+    def pieces(self) -> Iterator[tuple[int, slice, Floats]]:
+        parts = self._mixture.parts
+        step = max(1, _COUNTS_AT_ONCE // parts.weight.shape[1])
+        for replicate, rng in enumerate(self._streams.generators("sampled counts", self._purpose)):
+            for start in range(0, self.mean.shape[1], step):
+                rows = slice(start, start + step)
+                offset = np.minimum(parts.basis[replicate, :, rows].T @ parts.shift[replicate], 600)
+                mean = self.mean[replicate, rows, None] * np.exp(offset)
+                yield replicate, rows, draw_counts(rng, mean, parts.dispersion[replicate])
+
+    def total(self, groups: Groups | None = None) -> Distribution:
+        if self._mixture.dependence:
+            # The rows' counts were drawn independently, so their sums would miss the clustering.
+            return self._mixture.total(groups)
+        return _SampledTotal(self, [np.arange(self.mean.shape[1])] if groups is None else groups)
+
+
+class _SampledTotal(Empirical):
+    def __init__(self, sampled: Sampled, groups: Groups) -> None:
+        self.mean = group_sums(sampled.mean, groups)
+        group_of = np.empty(sampled.mean.shape, np.int64)
+        for group, members in enumerate(groups):
+            group_of[members if members.dtype == bool else np.s_[:, members]] = group
+        self._totals: dict[int, Floats] = {}
+        for replicate, rows, counts in sampled.pieces():
+            totals = self._totals.setdefault(replicate, np.zeros((len(groups), counts.shape[1])))
+            np.add.at(totals, group_of[replicate, rows], counts)
+
+    def pieces(self) -> Iterator[tuple[int, slice, Floats]]:
+        return ((replicate, slice(None), totals) for replicate, totals in self._totals.items())

@@ -1,0 +1,107 @@
+"""The total of many rows, whose parameter uncertainty is shared and does not average out."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from simcount.arrays import Bools, Floats, Ints, dense
+from simcount.distributions.base import Groups, Surveyed, blank_survey
+from simcount.distributions.shared import shared_nodes
+from simcount.kernels.forecasting.parts import Mixtures
+from simcount.kernels.forecasting.survey import Survey
+from simcount.kernels.totals.survey import Clusters, survey_totals
+
+
+class Dependence(NamedTuple):
+    """Two rows of one cluster have covariance strength * m_i * m_j."""
+
+    cluster: Ints  # (replicates, rows)
+    strength: Floats  # by replicate
+
+    def draw(self, rng: np.random.Generator, replicate: int, dispersion: Floats) -> tuple[Floats, Floats]:
+        """Gamma effects shared within clusters, and the dispersion that is left for the rows."""
+        strength, cluster = max(self.strength[replicate], 1e-40), self.cluster[replicate]
+        effects = rng.gamma(1 / strength, strength, (len(dispersion), cluster.max() + 1))
+        return effects[:, cluster], np.maximum(dispersion - strength, 0) / (1 + strength)
+
+
+def group_sums(values: Floats, groups: Groups) -> Floats:
+    sums = [(values * rows if rows.dtype == bool else values[:, rows]).sum(1) for rows in groups]
+    return np.stack(sums, axis=1)
+
+
+def _rows_of(parts: Mixtures, rows: Ints) -> Mixtures:
+    by_row = ["mean", "row_dispersion", "basis"] + ["spread"] * bool(parts.spread.size)
+    return parts._replace(**{name: dense(getattr(parts, name)[..., rows]) for name in by_row})
+
+
+class Total(Surveyed):
+    """Its "rows" are groups of the rows of a mixture; by default, one group of them all."""
+
+    def __init__(
+        self,
+        parts: Mixtures,
+        root: Floats | None,
+        dependence: Dependence | None,
+        groups: Groups | None,
+    ) -> None:
+        self._parts, self._root, self._dependence = parts, root, dependence
+        self._groups = [np.ones(parts.mean.shape, bool)] if groups is None else groups
+        self.mean = group_sums(parts.mean, self._groups)
+
+    def _arranged(self, rows: Ints | Bools) -> Iterator[tuple[Ints, Mixtures, Clusters]]:
+        """Replicates, their mixtures over these rows, and their clusters as runs of rows."""
+        parts = self._parts
+        if rows.dtype == bool:
+            parts = parts._replace(mean=parts.mean * rows)
+            # Rows that no replicate has in the group are left out, though one must remain.
+            rows = np.flatnonzero(rows.any(axis=0)) if rows.any() else np.arange(1)
+        if len(rows) < parts.mean.shape[1]:
+            parts = _rows_of(parts, rows)
+        everyone = np.arange(len(parts.mean))
+        if self._dependence is None:
+            yield everyone, parts, Clusters(np.empty(0, np.int64), np.zeros(len(everyone)))
+            return
+        cluster = self._dependence.cluster[:, rows]
+        for some in [everyone] if (cluster == cluster[0]).all() else everyone[:, None]:
+            codes = cluster[some[0]]
+            own = _rows_of(Mixtures(*(array[some] for array in parts)), codes.argsort(kind="stable"))
+            ends = np.unique(codes, return_counts=True)[1].cumsum()
+            yield some, own, Clusters(ends, self._dependence.strength[some])
+
+    def _answer(self, questions: Survey) -> Floats:
+        variance = np.empty(self.mean.shape)
+        for group, rows in enumerate(self._groups):
+            for some, parts, clusters in self._arranged(rows):
+                batches = [(np.arange(len(some)), parts)]
+                for among, nodes in batches if self._root is None else shared_nodes(parts, self._root[some]):
+                    where = np.s_[:, some[among], group : group + 1]
+                    own = Survey(*(dense(array[where]) for array in questions))
+                    strengths = clusters._replace(dependence=clusters.dependence[among])
+                    variance[some[among], group] = survey_totals(nodes, strengths, own)
+                    for array, answers in zip(questions, own, strict=True):
+                        array[where] = answers
+        return variance
+
+    def answer(self, questions: Survey) -> None:
+        self._answer(questions)
+        if len(questions.rps):
+            questions.rps[0] = self._rps(questions.count[-1], questions.below[-1], questions.at[-1])
+
+    def variance(self) -> Floats:
+        return self._answer(blank_survey(self.mean.shape, (), (), False))
+
+    def sample(self, rng: np.random.Generator, size: int) -> Floats:
+        """By inverting the cdf between knots, so the cost does not grow with the sample."""
+        knots = self.quantile(ndtr(np.linspace(-4.5, 4.5, 129))[:, None, None] + 0 * self.mean)
+        found = self.survey((), knots)
+        out = rng.random((size, *self.mean.shape))
+        for place in np.ndindex(self.mean.shape):
+            at = (slice(None), *place)
+            counts, first = np.unique(knots[at], return_index=True)
+            cdf = np.maximum.accumulate(np.c_[found.below[at][first], found.at[at][first]].ravel())
+            ends = np.c_[counts - 1, counts].ravel()
+            out[at] = np.maximum(np.ceil(np.interp(out[at], cdf, ends)), counts[0])
+        return out

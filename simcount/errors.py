@@ -1,0 +1,31 @@
+"""The errors that simcount raises on purpose."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A mistake in a config, a formula or the data. The message names the cause."""
+
+
+class FitError(InputError):
+    """No estimate exists. `status` is "rank_deficient", "separated" or "failed"."""
+
+    def __init__(self, message: str, status: str = "failed") -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def listing(names: Iterable[object], most: int = 12) -> str:
+    quoted = [repr(str(name)) for name in names]
+    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return (", ".join(quoted[:most]) or "none") + rest
+
+
+def suggestion(wrong: object, choices: Iterable[object]) -> str:
+    """A sentence that offers the nearest choice, or else all of them."""
+    by_lowercase = {str(choice).lower(): str(choice) for choice in choices}
+    nearest = difflib.get_close_matches(str(wrong).lower(), by_lowercase, n=1)
+    if nearest:
+        return f"Did you mean {by_lowercase[nearest[0]]!r}?"
+    return f"The choices are: {listing(by_lowercase.values(), most=20)}."

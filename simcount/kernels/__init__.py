@@ -1,0 +1,1 @@
+"""The compiled core: arrays in, arrays and status codes out."""

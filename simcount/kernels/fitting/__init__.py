@@ -1,0 +1,1 @@
+"""Maximum likelihood for log-link count models."""

@@ -1,0 +1,76 @@
+"""The log-likelihood of one data set, and its derivatives in the dispersion."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simcount.arrays import Floats
+from simcount.kernels.fitting.newton import LOWEST_PREDICTOR, Data, Iterate
+from simcount.kernels.jit import routine
+from simcount.kernels.linalg import dot, fill
+from simcount.kernels.negbin import half_deviance, saturated, saturated_slope
+
+_SMALL = 64
+_LANES = 16
+
+
+class Tally(NamedTuple):
+    """The positive counts, small ones pooled: the gamma functions depend on nothing else."""
+
+    count: Floats
+    rows: Floats
+
+
+def new_tally(rows: int) -> Tally:
+    return Tally(*np.empty((2, rows + _SMALL + _LANES)))
+
+
+@routine
+def tally_counts(y: Floats, room: Tally) -> Tally:
+    fill(room.rows[:_SMALL], 0.0)
+    end = _SMALL
+    for i in range(len(y)):
+        if y[i] < _SMALL:
+            room.rows[np.uint64(y[i])] += 1.0
+        else:
+            room.count[end], room.rows[end] = y[i], 1.0
+            end += 1
+    used = 0
+    for slot in range(1, end):
+        room.count[used] = slot if slot < _SMALL else room.count[slot]
+        room.rows[used] = room.rows[slot]
+        used += room.rows[slot] > 0.0
+    # Padding to whole vectors is cheaper than finishing a loop one entry at a time.
+    while used % _LANES:
+        room.count[used], room.rows[used] = 1.0, 0.0
+        used += 1
+    return Tally(room.count[:used], room.rows[:used])
+
+
+@routine
+def evaluate(
+    data: Data, state: Iterate, tally: Tally, dispersion: float
+) -> tuple[float, float, float]:
+    """The saturated log-likelihood, half the deviance, and the slope of their difference."""
+    ceiling = deviance = slope = 0.0
+    for j in range(len(tally.count)):
+        ceiling += tally.rows[j] * saturated(tally.count[j], dispersion)
+        slope += tally.rows[j] * saturated_slope(tally.count[j], dispersion)
+    for i in range(len(data.y)):
+        half, fall = half_deviance(data.y[i], state.mean[i], dispersion)
+        deviance += half + data.y[i] * max(LOWEST_PREDICTOR - state.predictor[i], 0.0)
+        slope += fall
+    return ceiling, deviance, slope
+
+
+@routine
+def dispersion_variance(
+    data: Data, state: Iterate, tally: Tally, dispersion: float, slope: float
+) -> float:
+    """The inverse observed information for the dispersion; 2 / sum(m^2) at the boundary."""
+    if dispersion > 0.0:
+        nudge = 1e-6 * (dispersion + 1.0 / np.sqrt(dot(data.y, data.y)))
+        information = (slope - evaluate(data, state, tally, dispersion + nudge)[2]) / nudge
+        if information > 0.0:
+            return 1.0 / information
+    return 2.0 / dot(state.mean, state.mean)

@@ -1,0 +1,133 @@
+"""Newton's method for the coefficients at a fixed dispersion."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simcount.arrays import Floats
+from simcount.kernels.elementary import exp, log
+from simcount.kernels.jit import formula, routine
+from simcount.kernels.linalg import (
+    add_multiple,
+    cholesky,
+    combine,
+    largest_magnitude,
+    normal_equations,
+    solve,
+    total,
+)
+
+# Rates are held above e^-600, where they and their reciprocals are still ordinary numbers.
+LOWEST_PREDICTOR = -600.0
+# Steps are measured on the log mean. The one that meets this is taken, and leaves its square.
+TOLERANCE = 1e-6
+
+
+class Data(NamedTuple):
+    x: Floats  # (terms, rows)
+    y: Floats
+    exposure: Floats
+
+
+class Iterate(NamedTuple):
+    """Where the search stands, with room to work."""
+
+    coef: Floats
+    step: Floats
+    factor: Floats  # Cholesky factor of the latest information matrix
+    predictor: Floats  # x'coef, by row
+    mean: Floats
+    weight: Floats
+    scratch: Floats
+
+
+def new_iterate(terms: int, rows: int) -> Iterate:
+    coef, step = np.empty((2, terms))
+    return Iterate(coef, step, np.empty((terms, terms)), *np.empty((4, rows)))
+
+
+@formula
+def _mean(predictor: float, exposure: float) -> float:
+    return exposure * exp(min(max(predictor, LOWEST_PREDICTOR), -LOWEST_PREDICTOR))
+
+
+@routine
+def update_means(data: Data, state: Iterate) -> None:
+    combine(state.predictor, state.coef, data.x)
+    for i in range(len(data.y)):
+        state.mean[i] = _mean(state.predictor[i], data.exposure[i])
+
+
+@routine
+def start(data: Data, state: Iterate, even_weights: bool) -> float:
+    """Least squares on the log rates. Returns the conditioning, as `cholesky` does.
+
+    Even weights give a worse start, but one that never extrapolates wildly.
+    """
+    rate = (total(data.y) + 0.5) / total(data.exposure)
+    for i in range(len(data.y)):
+        exposure = data.exposure[i]
+        guess = data.y[i] + min(0.5, rate * exposure)
+        working = log(guess / exposure) + data.y[i] / guess - 1.0
+        state.scratch[i] = working if exposure > 0.0 else 0.0
+        state.weight[i] = 1.0 if even_weights and exposure > 0.0 else guess
+    normal_equations(state.factor, state.coef, data.x, state.weight, state.scratch)
+    conditioning = cholesky(state.factor)
+    solve(state.factor, state.coef)
+    return conditioning
+
+
+@routine
+def _step_length(data: Data, state: Iterate, dispersion: float, reach: float) -> float:
+    """Halve the step until it is sure to raise the likelihood.
+
+    The curvature changes by at most a factor e over a unit of log mean, so a Newton step that
+    short always gains. So does a longer one that still points uphill at its end.
+    """
+    length = 1.0
+    change = state.scratch
+    while length * reach > 1.0:
+        slope = 0.0
+        for i in range(len(data.y)):
+            mean = _mean(state.predictor[i] + length * change[i], data.exposure[i])
+            slope += change[i] * (data.y[i] - mean) / (1.0 + dispersion * mean)
+        if slope >= 0.0:
+            break
+        length *= 0.5
+    return length
+
+
+@routine
+def newton(data: Data, state: Iterate, dispersion: float, tolerance: float, patience: int) -> bool:
+    """Climb from the current means to the maximum. False if `patience` steps do not reach it."""
+    last_gain = np.inf
+    for _ in range(patience):
+        for i in range(len(data.y)):
+            y, mean = data.y[i], state.mean[i]
+            share = 1.0 / (1.0 + dispersion * mean)
+            weight = mean * share * (1.0 + dispersion * y) * share
+            state.weight[i] = weight
+            state.scratch[i] = (y - mean) * share / weight if weight > 0.0 else 0.0
+        normal_equations(state.factor, state.step, data.x, state.weight, state.scratch)
+        conditioning = cholesky(state.factor)
+        gain = solve(state.factor, state.step)
+        combine(state.scratch, state.step, data.x)
+        reach = largest_magnitude(state.scratch)
+        if not reach < np.inf:
+            return False
+        add_multiple(state.coef, _step_length(data, state, dispersion, reach), state.step)
+        update_means(data, state)
+        # With very uneven weights, rounding can keep the step above the tolerance for ever.
+        stalled = last_gain <= gain < 1e-11 and reach < 0.01
+        if reach < tolerance or stalled:
+            return conditioning > 1e-15
+        last_gain = gain
+    return False
+
+
+@routine
+def factor_expected_information(data: Data, state: Iterate, dispersion: float) -> None:
+    for i in range(len(data.y)):
+        state.weight[i] = state.mean[i] / (1.0 + dispersion * state.mean[i])
+    normal_equations(state.factor, state.step, data.x, state.weight, state.weight)
+    cholesky(state.factor)

@@ -1,0 +1,161 @@
+"""The global maximum of the profile likelihood in the dispersion.
+
+The profile can have several peaks, one of them at 0. It is saturated(a) - D(a), where the
+saturated log-likelihood is convex and falling in the dispersion a, and D, half the least
+deviance, is concave in 1/a. Chords of the two therefore bound it from above between any pair of
+probes. Gaps are split until that bound rules them out, or they are too narrow to hide a peak.
+"""
+
+import math
+
+import numpy as np
+
+from simcount.arrays import Floats
+from simcount.kernels.fitting.likelihood import Tally, evaluate
+from simcount.kernels.fitting.newton import Data, Iterate, newton, update_means
+from simcount.kernels.jit import formula, routine
+from simcount.kernels.linalg import copy, largest_magnitude
+
+# The columns of the table of probes, which is kept sorted. The coefficients follow.
+_DISPERSION, _SATURATED, _DEVIANCE, _SLOPE, _COEF = range(5)
+_MOST_PROBES = 160
+# Across a gap this narrow, no row's variance so much as doubles.
+_RESOLUTION = 0.69
+_LOOSE_TOLERANCE = 3e-3
+
+
+def new_probes(terms: int) -> Floats:
+    return np.empty((_MOST_PROBES, _COEF + terms))
+
+
+@formula
+def _height(probe: Floats) -> float:
+    return probe[_SATURATED] - probe[_DEVIANCE]
+
+
+@routine
+def _bound(left: Floats, right: Floats) -> float:
+    """No dispersion between two probes has a higher profile than this."""
+    low, high = left[_DISPERSION], right[_DISPERSION]
+    if low == 0.0:
+        return left[_SATURATED] - right[_DEVIANCE]
+    fall = (left[_SATURATED] - right[_SATURATED]) / (high - low)
+    relief = (left[_DEVIANCE] - right[_DEVIANCE]) * low * high / (high - low)
+    if fall <= 0.0 or relief <= 0.0:
+        return left[_SATURATED] - right[_DEVIANCE]
+    best = min(max(math.sqrt(relief / fall), low), high)
+    return _height(left) - fall * (best - low) + relief * (1.0 / low - 1.0 / best)
+
+
+@routine
+def _toward_peak(left: Floats, right: Floats, unit: float, latest: Floats, before: Floats) -> float:
+    """The next guess at the peak between a rising and a falling probe; NaN once it is found.
+
+    It is the secant of the two latest slopes, each scaled to make it nearly linear.
+    """
+    low, high = left[_DISPERSION], right[_DISPERSION]
+    new, old = latest[_DISPERSION], before[_DISPERSION]
+    new_slope = latest[_SLOPE] * (unit + new) ** 2
+    old_slope = before[_SLOPE] * (unit + old) ** 2
+    guess = new - new_slope * (new - old) / (new_slope - old_slope)
+    if min(abs(guess - new), high - low) <= 1e-8 * (unit + new):
+        return np.nan
+    return guess if low < guess < high else math.sqrt((unit + low) * (unit + high)) - unit
+
+
+@routine
+def _split(left: Floats, right: Floats, best: Floats, unit: float) -> float:
+    """Where to probe a gap that may hide a higher peak; NaN if it cannot."""
+    low, high = left[_DISPERSION] + unit, right[_DISPERSION] + unit
+    width = math.log(high / low)
+    if width <= 1.001 * _RESOLUTION or _bound(left, right) <= _height(best):
+        return np.nan
+    # The bound is hardest to meet beside the best peak, so strides lengthen away from it.
+    peak = best[_DISPERSION] + unit
+    distance = math.log(low / peak if peak <= low else peak / high)
+    stride = min(max(_RESOLUTION, 1.2 * distance), 0.5 * width)
+    return (low * math.exp(stride) if peak <= low else high * math.exp(-stride)) - unit
+
+
+@routine
+def _beyond(last: Floats, best: Floats, unit: float, data: Data, state: Iterate) -> float:
+    """Where to probe past the largest dispersion so far; NaN if nothing there can be higher."""
+    reach = last[_DISPERSION] + unit
+    if last[_SLOPE] > 0.0:
+        information = 0.0
+        for i in range(len(data.y)):
+            information += 0.5 * (state.mean[i] / (1.0 + last[_DISPERSION] * state.mean[i])) ** 2
+        # Scoring falls short at small sizes; the aim is to get past the peak.
+        step = last[_SLOPE] / information * (1.1 + min(last[_DISPERSION], 5.0))
+        return last[_DISPERSION] + min(max(step, 0.02 * reach), 4.0 * (1.0 + last[_DISPERSION]))
+    if last[_SATURATED] <= _height(best):
+        return np.nan
+    distance = math.log(reach / (best[_DISPERSION] + unit))
+    return reach * math.exp(min(max(_RESOLUTION, 1.2 * distance), 5.0)) - unit
+
+
+@routine
+def _record(probe: Floats, data: Data, state: Iterate, tally: Tally, dispersion: float) -> None:
+    probe[_DISPERSION] = dispersion
+    probe[_SATURATED], probe[_DEVIANCE], probe[_SLOPE] = evaluate(data, state, tally, dispersion)
+    copy(probe[_COEF:], state.coef)
+
+
+@routine
+def _resume(probe: Floats, data: Data, state: Iterate) -> None:
+    copy(state.coef, probe[_COEF:])
+    update_means(data, state)
+
+
+@routine
+def best_dispersion(data: Data, state: Iterate, tally: Tally, probes: Floats, patience: int) -> float:
+    """From the Poisson fit in `state` to near the best fit. NaN if the search fails."""
+    unit = 1.0 / largest_magnitude(data.y)
+    _record(probes[0], data, state, tally, 0.0)
+    used, latest, before = 1, 0, 0
+    while used < len(probes):
+        best, rising = 0, -1
+        for j in range(used):
+            if _height(probes[j]) > _height(probes[best]):
+                best = j
+            if probes[j, _SLOPE] > 0.0 and (j + 1 == used or probes[j + 1, _SLOPE] < 0.0):
+                rising = j
+        # Climb any peak that is in view first: a high one rules out more of the rest.
+        gap, guess = used - 1, np.nan
+        if 0 <= rising < used - 1:
+            gap = rising
+            if latest != gap and latest != gap + 1:
+                latest, before = gap, gap + 1
+            guess = _toward_peak(probes[gap], probes[gap + 1], unit, probes[latest], probes[before])
+            if math.isnan(guess):
+                probes[latest, _SLOPE] = 0.0
+                continue
+        else:
+            guess = _beyond(probes[gap], probes[best], unit, data, state)
+            while math.isnan(guess) and gap > 0:
+                gap -= 1
+                guess = _split(probes[gap], probes[gap + 1], probes[best], unit)
+        if math.isnan(guess):
+            return _highest_peak(probes[:used], data, state)
+        if latest != gap and latest != gap + 1 or rising < 0:
+            _resume(probes[min(gap + 1, used - 1) if gap < best else gap], data, state)
+        if not newton(data, state, guess, _LOOSE_TOLERANCE, patience):
+            return np.nan
+        for j in range(used, gap + 1, -1):
+            copy(probes[j], probes[j - 1])
+        before, latest = latest + (latest > gap), gap + 1
+        _record(probes[latest], data, state, tally, guess)
+        used += 1
+    return np.nan
+
+
+@routine
+def _highest_peak(probes: Floats, data: Data, state: Iterate) -> float:
+    """Only peaks compete: rounding can lift a probe beside one above it."""
+    best = 0
+    for j in range(1, len(probes)):
+        higher = probes[best, _SLOPE] > 0.0 or _height(probes[j]) > _height(probes[best])
+        if probes[j, _SLOPE] == 0.0 and higher:
+            best = j
+    _resume(probes[best], data, state)
+    return probes[best, _DISPERSION]

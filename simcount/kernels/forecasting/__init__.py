@@ -1,0 +1,1 @@
+"""Probabilities, quantiles and scores of mixtures of negative binomials."""

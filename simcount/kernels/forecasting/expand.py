@@ -1,0 +1,50 @@
+"""Spell out one row of a batch of mixtures as components."""
+
+from simcount.arrays import Floats
+from simcount.kernels.elementary import exp
+from simcount.kernels.forecasting.blur import MOST_NODES, blur
+from simcount.kernels.forecasting.parts import LARGEST_MEAN, Components, Mixtures, between
+from simcount.kernels.jit import routine
+from simcount.kernels.linalg import combine
+
+
+def capacity(mixtures: Mixtures) -> int:
+    """The most components that a row can have."""
+    return mixtures.weight.shape[1] * (MOST_NODES if mixtures.spread.shape[1] else 1)
+
+
+@routine
+def node_offsets(out: Floats, mixtures: Mixtures, replicate: int, row: int, point: Floats) -> None:
+    """How far each node moves the row's log mean."""
+    for term in range(len(point)):
+        point[term] = mixtures.basis[replicate, term, row]
+    combine(out, point, mixtures.shift[replicate])
+
+
+@routine
+def expand(out: Components, mixtures: Mixtures, replicate: int, row: int, offsets: Floats) -> int:
+    """Write the row's components, their means as offsets of the log mean. Returns how many."""
+    weight, dispersion = mixtures.weight[replicate], mixtures.dispersion[replicate]
+    extra = mixtures.row_dispersion[replicate, row]
+    if mixtures.spread.shape[1] == 0:
+        for node in range(len(weight)):
+            out.mean[node] = offsets[node]
+            out.dispersion[node] = dispersion[node] + extra
+            out.weight[node] = weight[node]
+        return len(weight)
+    used, spread = 0, mixtures.spread[replicate, row]
+    for node in range(len(weight)):
+        if weight[node] > 0.0:
+            mean = mixtures.mean[replicate, row] * exp(offsets[node])
+            room = between(out, used, len(out.mean))
+            added = blur(room, mean, spread, dispersion[node] + extra, weight[node])
+            for i in range(added):
+                room.mean[i] += offsets[node]
+            used += added
+    return used
+
+
+@routine
+def offsets_to_means(offsets: Floats, mean: float) -> None:
+    for i in range(len(offsets)):
+        offsets[i] = min(mean * exp(offsets[i]), LARGEST_MEAN)

@@ -1,0 +1,45 @@
+"""The two shapes that a mixture takes: compact for a batch, and spelt out for one row."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simcount.arrays import Floats
+from simcount.kernels.jit import routine
+
+# Counts stop being whole numbers in float64 soon after this, so components are held below it.
+LARGEST_MEAN = 1e15
+
+
+class Mixtures(NamedTuple):
+    """A mixture of negative binomials for every row of every replicate.
+
+    Under node j, a row's log mean is normal around log(mean) + basis'shift[:, j] with standard
+    deviation `spread`, and its dispersion is dispersion[j] + row_dispersion.
+    """
+
+    mean: Floats  # (replicates, rows)
+    row_dispersion: Floats  # (replicates, rows)
+    weight: Floats  # (replicates, nodes)
+    dispersion: Floats  # (replicates, nodes)
+    basis: Floats  # (replicates, terms, rows)
+    shift: Floats  # (replicates, terms, nodes)
+    spread: Floats  # (replicates, rows), or (replicates, 0) for none
+
+
+class Components(NamedTuple):
+    """Negative binomials side by side."""
+
+    mean: Floats
+    dispersion: Floats
+    weight: Floats
+
+
+def new_components(capacity: int) -> Components:
+    return Components(*np.empty((3, capacity)))
+
+
+@routine
+def between(components: Components, start: int, stop: int) -> Components:
+    mean, dispersion, weight = components
+    return Components(mean[start:stop], dispersion[start:stop], weight[start:stop])

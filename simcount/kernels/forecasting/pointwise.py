@@ -1,0 +1,111 @@
+"""Values from a row's whole mixture: its variance, and probabilities too small for a table."""
+
+import math
+
+import numpy as np
+
+from simcount.arrays import Floats, Ints, dense
+from simcount.kernels.elementary import exp, log
+from simcount.kernels.forecasting.blur import blurred_log_pmf
+from simcount.kernels.forecasting.expand import capacity, expand, node_offsets, offsets_to_means
+from simcount.kernels.forecasting.parts import Components, Mixtures, between, new_components
+from simcount.kernels.forecasting.search import mixture_tails
+from simcount.kernels.forecasting.walk import Steps, new_steps
+from simcount.kernels.jit import kernel
+from simcount.kernels.negbin import log_pmf
+
+
+@kernel
+def _log_pmfs(
+    mixtures: Mixtures, places: Ints, counts: Floats, out: Floats, means: Floats, point: Floats
+) -> None:
+    for i in range(len(places)):
+        replicate, row = divmod(places[i], mixtures.mean.shape[1])
+        weight, dispersion = mixtures.weight[replicate], mixtures.dispersion[replicate]
+        count, extra = counts[i], mixtures.row_dispersion[replicate, row]
+        blurred = mixtures.spread.shape[1] > 0
+        if len(point) == 0 and len(means) == 1 and not blurred:
+            out[i] = log_pmf(count, mixtures.mean[replicate, row], dispersion[0] + extra)
+            continue
+        node_offsets(means, mixtures, replicate, row, point)
+        offsets_to_means(means, mixtures.mean[replicate, row])
+        logs = means
+        if blurred:
+            spread = max(mixtures.spread[replicate, row], 1e-12)
+            for j in range(len(means)):
+                if weight[j] > 0.0:
+                    logs[j] = blurred_log_pmf(count, means[j], spread, dispersion[j] + extra)
+        else:
+            for j in range(len(means)):
+                logs[j] = log_pmf(count, means[j], dispersion[j] + extra)
+        top = -math.inf
+        for j in range(len(logs)):
+            top = max(top, logs[j] if weight[j] > 0.0 else top)
+        scaled = 0.0
+        for j in range(len(logs)):
+            scaled += weight[j] * exp(logs[j] - top)
+        out[i] = top + log(scaled)
+
+
+@kernel
+def _tails(
+    mixtures: Mixtures,
+    places: Ints,
+    counts: Floats,
+    out: Floats,
+    offsets: Floats,
+    point: Floats,
+    spare: Components,
+    steps: Steps,
+) -> None:
+    for i in range(len(places)):
+        replicate, row = divmod(places[i], mixtures.mean.shape[1])
+        node_offsets(offsets, mixtures, replicate, row, point)
+        components = between(spare, np.int64(0), expand(spare, mixtures, replicate, row, offsets))
+        offsets_to_means(components.mean, mixtures.mean[replicate, row])
+        out[0, i], out[1, i], _ = mixture_tails(components, counts[i], steps)
+
+
+def _scratch(mixtures: Mixtures) -> tuple[Floats, Floats]:
+    _, terms, nodes = mixtures.shift.shape
+    return np.empty(nodes), np.empty(terms)
+
+
+def log_pmfs(mixtures: Mixtures, places: Ints, counts: Floats) -> Floats:
+    """log P(Y = count), where a place is an index into the flattened (replicates, rows)."""
+    out = np.empty(len(places))
+    _log_pmfs(mixtures, np.ascontiguousarray(places), dense(counts), out, *_scratch(mixtures))
+    return out
+
+
+def both_tails(mixtures: Mixtures, places: Ints, counts: Floats) -> Floats:
+    """P(Y <= count) and P(Y > count), stacked."""
+    out, size = np.empty((2, len(places))), capacity(mixtures)
+    workspace = *_scratch(mixtures), new_components(size), new_steps(size)
+    _tails(mixtures, np.ascontiguousarray(places), dense(counts), out, *workspace)
+    return out
+
+
+@kernel
+def _variances(mixtures: Mixtures, out: Floats, means: Floats, point: Floats) -> None:
+    for replicate in range(len(out)):
+        weight, dispersion = mixtures.weight[replicate], mixtures.dispersion[replicate]
+        for row in range(out.shape[1]):
+            center, extra = mixtures.mean[replicate, row], mixtures.row_dispersion[replicate, row]
+            node_offsets(means, mixtures, replicate, row, point)
+            offsets_to_means(means, center)
+            # A lognormal has mean e^(s^2 / 2) times its median, and relative variance e^(s^2) - 1.
+            spread = mixtures.spread[replicate, row] if mixtures.spread.shape[1] else 0.0
+            blur = math.expm1(min(spread * spread, 200.0))
+            growth, variance = math.sqrt(1.0 + blur), 0.0
+            for j in range(len(means)):
+                mean, mixing = growth * means[j], blur + (dispersion[j] + extra) * (1.0 + blur)
+                variance += weight[j] * (mean * (1.0 + mixing * mean) + (mean - center) ** 2)
+            out[replicate, row] = variance
+
+
+def variances(mixtures: Mixtures) -> Floats:
+    """The expected squared distance of a count from `mixtures.mean`."""
+    out = np.empty(mixtures.mean.shape)
+    _variances(mixtures, out, *_scratch(mixtures))
+    return out

@@ -1,0 +1,105 @@
+"""The ranked probability score, the sum over k of (F(k) - [count <= k])^2, for wide forecasts.
+
+It equals count - 2 E min(Y, count) + E min(Y, Y'), with Y' an independent copy. The middle term
+has a closed form, and the last is the sum of P(Y > k)^2.
+"""
+
+import math
+
+import numpy as np
+
+from simcount.arrays import Floats
+from simcount.kernels.elementary import exp, log1p
+from simcount.kernels.forecasting.parts import Components
+from simcount.kernels.forecasting.search import location, mixture_tails
+from simcount.kernels.forecasting.walk import Steps
+from simcount.kernels.jit import routine
+from simcount.kernels.tails import tails
+
+_STEP = 0.3
+_GROWTH = np.exp(2 * _STEP * np.arange(224))
+
+
+@routine
+def _half_mean_difference(mean: float, dispersion: float) -> float:
+    """E|Y - Y'| / 2 for one negative binomial.
+
+    With v its variance, that is 4 v / pi times the integral over a quarter turn of
+    cos^2 (1 + 4 a v sin^2)^-(1 + 1/a), taken here in even steps of the log tangent.
+    """
+    variance = mean * (1.0 + dispersion * mean)
+    dispersion = max(dispersion, 1e-40)
+    first = 1e-7 / (1.0 + 4.0 * variance * (1.0 + dispersion))
+    # The integrand falls as a power 1 + 2/a of the tangent, and faster from 1 on.
+    span = min(10.5 + 21.0 * dispersion, 7.0 - 0.5 * math.log(first))
+    nodes = min(int((span + 2.0) / _STEP) // 8 * 8 + 8, len(_GROWTH))
+    area = math.sqrt(first) / math.expm1(_STEP)
+    for node in range(nodes):
+        square = first * _GROWTH[node]
+        cosine_squared = 1.0 / (1.0 + square)
+        decay = log1p(4.0 * dispersion * variance * square * cosine_squared)
+        area += math.sqrt(square) * cosine_squared**2 * exp(-(1.0 + 1.0 / dispersion) * decay)
+    return 4.0 / math.pi * variance * _STEP * area
+
+
+@routine
+def _march(components: Components, origin: float, middle: float, step: float, steps: Steps) -> float:
+    """The sum of x P(Y > origin + x)^2 over x = middle e^(j step), outwards until it settles."""
+    area = 0.0
+    growth = math.exp(step)
+    x = middle
+    for _ in range(2000):
+        cdf, sf, _ = mixture_tails(components, origin + x, steps)
+        area += x * sf * sf
+        if x < 0.02 or cdf * x < 1e-6 * middle * min(step, 1.0):
+            area += x * sf * sf / (growth - 1.0)
+            break
+        x /= growth
+    x = middle
+    for _ in range(2000):
+        x *= growth
+        sf = mixture_tails(components, origin + x, steps)[1]
+        area += x * sf * sf
+        if x * sf * sf <= 1e-6 * area * min(step, 1.0) ** 2:
+            break
+    return area
+
+
+@routine
+def _sum_of_squared_tails(components: Components, head: Floats, known: float, steps: Steps) -> float:
+    """The score, given its other terms and the table `head` of the first cdf values."""
+    for k in range(1, len(head)):
+        known += (1.0 - head[k, 0]) ** 2
+    center, relative_variance = location(components)
+    sharpness = 0.0
+    for i in range(len(components.mean)):
+        sharpness += abs(components.weight[i]) / (components.dispersion[i] + 1 / components.mean[i])
+    origin = len(head) - 1.5
+    middle = max(center - origin, 0.5 * origin)
+    step = 0.7 / math.sqrt(1.0 / relative_variance + 1.0)
+    area = step * _march(components, origin, middle, step, steps)
+    # Halve the step until it resolves the components, or the answer no longer moves.
+    for _ in range(6):
+        if step * math.sqrt(sharpness) < 0.8:
+            break
+        coarse = area
+        midpoints = _march(components, origin, middle * math.exp(0.5 * step), step, steps)
+        step *= 0.5
+        area = 0.5 * coarse + step * midpoints
+        if abs(area - coarse) < 2e-5 * (known + area):
+            break
+    return known + area
+
+
+@routine
+def wide_rps(components: Components, count: float, head: Floats, steps: Steps) -> float:
+    known = count
+    for i in range(len(components.mean)):
+        mean, dispersion = components.mean[i], components.dispersion[i]
+        cdf, sf, mass = tails(count, mean, dispersion)
+        shortfall = mass * mean * (1.0 + dispersion * count)
+        if len(components.mean) == 1:
+            distance = (count - mean) * (cdf - sf) + 2.0 * shortfall
+            return distance - _half_mean_difference(mean, dispersion)
+        known -= 2.0 * components.weight[i] * (count * sf + mean * cdf - shortfall)
+    return _sum_of_squared_tails(components, head, known, steps)

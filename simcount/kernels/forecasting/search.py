@@ -1,0 +1,85 @@
+"""A mixture's cdf and quantiles far from 0, where walking would take too long."""
+
+import math
+
+import numpy as np
+
+from simcount.kernels.forecasting.bracket import MOST_TRIALS, first_trial, is_closed, next_trial
+from simcount.kernels.forecasting.parts import Components
+from simcount.kernels.forecasting.walk import Steps, advance
+from simcount.kernels.jit import routine
+from simcount.kernels.tails import tails
+
+# This many steps of the recurrence cost less than another incomplete beta function.
+_SHORT_WALK = 48
+
+
+@routine
+def mixture_tails(components: Components, count: float, steps: Steps) -> tuple[float, float, float]:
+    """P(Y <= count), P(Y > count) and P(Y = count). Leaves `steps` standing at the count."""
+    cdf = sf = probability = 0.0
+    for i in range(len(components.mean)):
+        mean, dispersion, weight = components.mean[i], components.dispersion[i], components.weight[i]
+        lower, upper, mass = tails(count, mean, dispersion)
+        cdf += weight * lower
+        sf += weight * upper
+        probability += weight * mass
+        steps.mass[i] = weight * mass
+        steps.rate[i] = mean / (1.0 + dispersion * mean)
+        steps.ratio[i] = dispersion * steps.rate[i]
+    return cdf, sf, probability
+
+
+@routine
+def _retreat(steps: Steps, used: int, count: float) -> float:
+    """Step from `count` to the one before. Returns the probability of that."""
+    probability = 0.0
+    for i in range(used):
+        steps.mass[i] *= count / (steps.rate[i] + steps.ratio[i] * (count - 1.0) + 1e-300)
+        probability += steps.mass[i]
+    return probability
+
+
+@routine
+def location(components: Components) -> tuple[float, float]:
+    """A typical mean and the relative variance around it, neither swayed by a heavy tail."""
+    mean, dispersion, weight = components
+    if len(mean) == 1:
+        return mean[0], dispersion[0] + 1.0 / mean[0]
+    first = second = mixing = 0.0
+    for i in range(len(mean)):
+        log_mean = math.log(mean[i] + 1e-300)
+        first += weight[i] * log_mean
+        second += weight[i] * log_mean * log_mean
+        mixing += weight[i] * dispersion[i]
+    between = max(second - first * first, 0.0)
+    center = math.exp(first + min(0.5 * between, 1.0))
+    return center, abs(mixing) + between + 1.0 / center
+
+
+@routine
+def search(components: Components, target: float, steps: Steps) -> tuple[float, float, float]:
+    """The smallest count whose cdf reaches the target, with the cdf below it and at it."""
+    used = len(components.mean)
+    low, high = -1.0, np.inf
+    center, relative_variance = location(components)
+    count = first_trial(target, center, relative_variance)
+    cdf = mass = 0.0
+    for trial in range(MOST_TRIALS):
+        cdf, _, mass = mixture_tails(components, count, steps)
+        if abs(cdf - target) < _SHORT_WALK * mass and cdf < 100.0 * target and count < 1e15:
+            for _ in range(2 * _SHORT_WALK):
+                if cdf < target:
+                    mass = advance(steps.mass[:used], steps.rate, steps.ratio, count)
+                    count, cdf = count + 1.0, cdf + mass
+                elif cdf - mass >= target and count > 0.0:
+                    count, cdf, mass = count - 1.0, cdf - mass, _retreat(steps, used, count)
+                else:
+                    break
+        if cdf - mass < target <= cdf or is_closed(count, low, high):
+            break
+        low, high = (count, high) if cdf < target else (low, count - 1.0)
+        if high <= low:
+            break
+        count = next_trial(target, count, cdf, mass, low, high, trial)
+    return count, cdf - mass if count > 0.0 else 0.0, cdf

@@ -1,0 +1,87 @@
+"""The negative-binomial log probability and its slope in the dispersion.
+
+Kernels work with dispersion = 1/size, so that the Poisson is the ordinary value 0. The log
+probability is split as saturated(count) - half_deviance(count, mean). Neither part subtracts
+large numbers, so counts of 1e9 and sizes of 1e15 keep their digits.
+"""
+
+import math
+
+import numpy as np
+
+from simcount.kernels.elementary import log, log_and_gap, polynomial
+from simcount.kernels.jit import formula
+
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
+_STIRLING = tuple(b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, 1))
+_STIRLING_SLOPE = tuple(-b / (2 * k) for k, b in enumerate(_BERNOULLI, 1))
+# The series need x >= 10; a smaller x is lifted by (x + 1)(x + 2)...(x + 10).
+_LIFT = 10.0
+_rising = np.polynomial.Polynomial.fromroots(-np.arange(1, _LIFT + 1))
+_RISING = tuple(_rising.coef.tolist())
+_RISING_SLOPE = tuple(_rising.deriv().coef.tolist())
+
+
+@formula
+def stirling_error(x: float) -> float:
+    """log(x!) less Stirling's approximation to it; 0 at x = inf."""
+    small = x < _LIFT
+    inverse = 1.0 / (x + _LIFT if small else x)
+    error = inverse * polynomial(inverse * inverse, _STIRLING)
+    if small:
+        lifted = (x + _LIFT) ** 10 / polynomial(x, _RISING)
+        error += (x + 0.5) * log((x + _LIFT) / x) + log(lifted) - _LIFT
+    return error
+
+
+@formula
+def _scaled_stirling_slope(x: float) -> float:
+    """x^2 times the derivative of the Stirling error; -1/12 at x = inf."""
+    small = x < _LIFT
+    inverse = 1.0 / (x + _LIFT if small else x)
+    scaled = polynomial(inverse * inverse, _STIRLING_SLOPE)
+    if small:
+        harmonic = polynomial(x, _RISING_SLOPE) / polynomial(x, _RISING)
+        slope = scaled * inverse * inverse + log((x + _LIFT) / x) + 0.5 * (inverse - 1.0 / x)
+        scaled = x * x * (slope - harmonic)
+    return scaled
+
+
+@formula
+def saturated(count: float, dispersion: float) -> float:
+    """log P(Y = count) when the mean equals the count, for count > 0."""
+    size = 1.0 / dispersion
+    errors = stirling_error(count + size) - stirling_error(size) - stirling_error(count)
+    return errors - 0.5 * log(2.0 * math.pi * count * (1.0 + dispersion * count))
+
+
+@formula
+def saturated_slope(count: float, dispersion: float) -> float:
+    """The derivative of `saturated` in the dispersion."""
+    size = 1.0 / dispersion
+    share = 1.0 / (1.0 + dispersion * count)
+    errors = _scaled_stirling_slope(size) - share * share * _scaled_stirling_slope(count + size)
+    return errors - 0.5 * count * share
+
+
+@formula
+def half_deviance(count: float, mean: float, dispersion: float) -> tuple[float, float]:
+    """Half the unit deviance, and the rate at which it falls as the dispersion grows."""
+    share = 1.0 / (1.0 + dispersion * mean)
+    score = (count - mean) * share
+    ratio = (1.0 + dispersion * count) * share
+    excess = dispersion * score
+    gap = log_and_gap(excess, ratio)[1]
+    fall = gap * (1.0 / dispersion) ** 2 if abs(excess) > 1e-17 else 0.5 * score * score
+    poisson_like = mean * share
+    if count > 0.0:
+        inverse = 1.0 / count
+        poisson_like = count * log_and_gap(-score * inverse, mean * ratio * inverse)[1]
+    return poisson_like + dispersion * fall, fall
+
+
+@formula
+def log_pmf(count: float, mean: float, dispersion: float) -> float:
+    """log P(Y = count), for mean > 0. The count need not be whole."""
+    peak = saturated(count, dispersion) if count > 0.0 else 0.0
+    return peak - half_deviance(count, mean, dispersion)[0]

@@ -1,0 +1,1 @@
+"""The distribution of a sum of counts that share their parameters."""

@@ -1,0 +1,1 @@
+"""Batched fits on arrays, their covariances, and why an estimate may not exist."""

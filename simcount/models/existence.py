@@ -1,0 +1,96 @@
+"""Whether a maximum-likelihood estimate exists, decided exactly, and if not then why.
+
+It fails to exist when some direction d has x'd = 0 on every positive count and x'd <= 0 on the
+zero counts, not all 0: along d the likelihood rises for ever.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from simcount.arrays import Bools, Floats
+from simcount.errors import FitError, listing
+from simcount.kernels.fitting.basis import dependencies
+from simcount.kernels.fitting.batch import RANK_DEFICIENT, SEPARATED, STATUSES
+
+_ROUNDING = 1e-11
+
+
+class Separation(NamedTuple):
+    direction: Floats
+    rows: Bools  # whose fitted means it drives to 0
+
+
+def find_separation(x: Floats, y: Floats, used: Bools) -> Separation | None:
+    """For one design, (terms, rows), that has full rank over the rows in use."""
+    _, free = dependencies(x, used & (y > 0))
+    if len(free) == 0:
+        return None
+    moves = free @ x
+    moves[:, ~used | (y > 0)] = 0
+    moves[np.abs(moves) <= _ROUNDING * (np.abs(free) @ np.abs(x))] = 0
+    moved = moves.any(axis=0)
+    # The answer does not depend on the scale of a row or of a direction, but rounding would.
+    scale = np.maximum(np.abs(moves).max(axis=1, keepdims=True), 1e-300)
+    moves = moves[:, moved] / scale
+    moves /= np.linalg.norm(moves, axis=0)
+    # Either positive weights balance the zero rows' moves, or their least imbalance separates.
+    imbalance = moves.sum(axis=1)
+    if (imbalance @ moves).min(initial=0) < 0:
+        from scipy.optimize import nnls  # noqa: PLC0415  Slow to import, and seldom needed.
+
+        imbalance += moves @ nnls(moves, -imbalance, maxiter=100 * max(moves.shape))[0]
+    falls = imbalance @ moves
+    if np.linalg.norm(imbalance) <= 1e-8 or falls.max() <= 0:
+        return None
+    moved[moved] = falls > 1e-7 * falls.max()
+    return Separation(-(imbalance / scale[:, 0]) @ free, moved)
+
+
+def _involved(direction: Floats, x: Floats, names: Sequence[str]) -> list[str]:
+    effect = np.abs(direction) * np.maximum(np.linalg.norm(x, axis=1), 1e-300)
+    return [name for name, size in zip(names, effect, strict=True) if size > 1e-9 * effect.max()]
+
+
+def _collinearity(x: Floats, used: Bools, names: Sequence[str]) -> str:
+    if used.sum() < len(x):
+        return f"There are {len(x)} terms but only {used.sum()} usable rows: {listing(names)}."
+    dependent, null_vectors = dependencies(x, used)
+    causes = []
+    for position, null_vector in list(zip(np.flatnonzero(dependent), null_vectors, strict=True))[:5]:
+        name = names[position]
+        others = [other for other in _involved(null_vector, x[:, used], names) if other != name]
+        cause = f"a combination of {listing(others)}" if others else "0 in every row"
+        causes.append(f"{name!r} is {cause}")
+    return f"The terms are collinear: {'; '.join(causes)}. Drop a term, or merge levels."
+
+
+def _separation(x: Floats, y: Floats, used: Bools, names: Sequence[str]) -> str:
+    fix = "or fit family = 'poisson' with firth = true, whose estimates stay finite."
+    found = find_separation(x, y, used) if y.any() else None
+    if found is None:
+        return (
+            f"Every count is zero, which is separation: {listing(names[:1])} runs to minus "
+            f"infinity. Check the outcome, {fix}"
+        )
+    terms = _involved(found.direction, x[:, used], names)
+    who = f"the term {terms[0]!r}" if len(terms) == 1 else f"a combination of {listing(terms)}"
+    return (
+        f"Separation: {who} singles out {found.rows.sum():,} rows whose counts are all zero, so no "
+        f"finite estimate exists. Drop those rows, merge levels, {fix}"
+    )
+
+
+def why_no_estimate(status: int, x: Floats, y: Floats, used: Bools, names: Sequence[str]) -> FitError:
+    """The error for one data set whose fit is not valid."""
+    if status == RANK_DEFICIENT:
+        message = _collinearity(x, used, names)
+    elif status == SEPARATED:
+        message = _separation(x, y, used, names)
+    else:
+        message = (
+            f"The fit of {listing(names)} failed: either its covariance needs more rows or clusters "
+            "than there are, or the estimate is beyond float64 arithmetic."
+        )
+    return FitError(message, STATUSES[status])

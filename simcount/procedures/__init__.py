@@ -1,0 +1,25 @@
+"""From fits to forecasts: one module for each kind of procedure."""
+
+from simcount.config.models import BuiltIn
+from simcount.models.fits import Fits
+from simcount.procedures.base import Forecaster
+from simcount.procedures.bootstrap import BootstrapForecaster
+from simcount.procedures.calibrated import CalibratedForecaster
+from simcount.procedures.conformal import ConformalForecaster
+from simcount.procedures.draws import DrawsForecaster
+from simcount.procedures.integrated import IntegratedForecaster
+from simcount.streams import Streams
+
+_KINDS: dict[str, type[Forecaster]] = {
+    "plugin": Forecaster,
+    "draws": DrawsForecaster,
+    "integrated": IntegratedForecaster,
+    "bootstrap": BootstrapForecaster,
+    "calibrated": CalibratedForecaster,
+    "conformal": ConformalForecaster,
+}
+
+
+def prepare(spec: BuiltIn, fits: Fits, streams: Streams) -> Forecaster:
+    """Do a procedure's work on valid fits, so that it is ready to forecast any rows."""
+    return _KINDS[spec.kind](spec, fits, streams)

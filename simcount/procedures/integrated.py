@@ -1,0 +1,115 @@
+"""Coefficients and size integrated out numerically. docs/procedures.md has the derivation."""
+
+import numpy as np
+
+from simcount.arrays import Floats
+from simcount.distributions.base import Distribution
+from simcount.kernels.fitting.batch import OK
+from simcount.models.fits import Fits, estimate
+from simcount.models.rows import Rows
+from simcount.procedures.base import Forecaster
+
+# The likelihood is evaluated at this many sizes, and summarized by a Gauss rule on this many.
+PROFILE_POINTS = 16
+SIZE_NODES = 5
+# The Poisson's prior mass over the prior density beside it: what a half-normal with one row's
+# information would give. That information is 1/2, as for the log of any variance.
+_POISSON_MASS = np.sqrt(np.pi)
+_NEGLIGIBLE = 1e-7
+_LONGEST_TAIL = 7.0
+
+
+def level_correction(fits: Fits) -> Floats:
+    """Overdispersion's share of the first-order bias in the fitted log mean, as coefficients."""
+    root, dispersion = fits.estimates.root, fits.estimates.dispersion[:, None]
+    if not dispersion.any():
+        return np.zeros(root.shape[:2])
+    weight = fits.fitted / (1 + dispersion * fits.fitted)
+    whitened = root @ fits.rows.x
+    leverage = weight * np.einsum("rti,rti->ri", whitened, whitened)
+    lift = (leverage * dispersion * weight).sum(axis=1) / (2 * weight.sum(axis=1))
+    # The coefficients that come closest to adding 1 to every log mean: the intercept, if any.
+    constant = root.swapaxes(1, 2) @ (whitened @ weight[:, :, None])
+    return lift[:, None] * constant[:, :, 0]
+
+
+def _plausible_range(fits: Fits, typical: Floats) -> tuple[Floats, Floats]:
+    """Of s = log(1 + typical / size), the log of a typical row's variance over its mean."""
+    estimates, rows = fits.estimates, (fits.rows.exposure > 0).sum(axis=1)
+    spare = np.maximum(rows - fits.root.shape[1], 1)
+    ratio = 1 + typical * estimates.dispersion
+    error = np.sqrt(np.maximum(estimates.dispersion_variance * (typical / ratio) ** 2, 2 / rows))
+    # Fitting the coefficients hides some dispersion, and few rows leave a long right tail.
+    tail = np.log(rows / spare) + error * np.sqrt(rows / spare) * (4.5 + 8 / np.sqrt(spare))
+    return (np.log(ratio) - 4.5 * error).clip(0), np.log(ratio) + tail.clip(0, _LONGEST_TAIL)
+
+
+def _adjusted_likelihood(fits: Fits, dispersion: Floats) -> Floats:
+    """The log-likelihood with the coefficients integrated out by Laplace's method."""
+    rows, warm = fits.rows, fits.estimates.coef
+    held = estimate(rows.x, fits.y, rows.exposure, dispersion.ravel(), warm=warm)
+    volume = np.log(np.einsum("rii->ri", held.root)).sum(axis=1)
+    return np.where(held.status == OK, held.loglik + volume, -np.inf).reshape(dispersion.shape)
+
+
+def _gauss_rule(points: Floats, mass: Floats, nodes: int) -> tuple[Floats, Floats]:
+    """The nodes and weights that match the first 2 * nodes moments of each discrete measure."""
+    total = mass.sum(axis=1, keepdims=True)
+    jacobi = np.zeros((len(points), nodes, nodes))
+    before, last = np.zeros(points.shape), np.sqrt(mass / total)
+    norm = np.zeros((len(points), 1))
+    for j in range(nodes):
+        jacobi[:, j, j] = (points * last**2).sum(axis=1)
+        following = (points - jacobi[:, j, j, None]) * last - norm * before
+        norm = np.linalg.norm(following, axis=1, keepdims=True)
+        if j + 1 < nodes:
+            jacobi[:, j + 1, j] = norm[:, 0]
+        before, last = last, following / np.maximum(norm, 1e-150)
+    values, vectors = np.linalg.eigh(jacobi)
+    return values.clip(0, points.max(axis=1, keepdims=True)), total * vectors[:, 0] ** 2
+
+
+def size_posterior(
+    fits: Fits, points: int = PROFILE_POINTS, nodes: int = SIZE_NODES
+) -> tuple[Floats, Floats]:
+    """Dispersions and their weights, each (replicates, 1 + nodes). The first is the Poisson."""
+    typical = (fits.fitted**2).sum(axis=1) / fits.fitted.sum(axis=1)
+    low, high = (end[:, None] for end in _plausible_range(fits, typical))
+    places, widths = np.polynomial.legendre.leggauss(points)
+    s = np.c_[low, low + (high - low) * (places + 1) / 2]
+    prior = np.c_[_POISSON_MASS * (low == 0), (high - low) / 2 * widths] * np.exp((s - low) / 2)
+    logs = _adjusted_likelihood(fits, np.expm1(s) / typical[:, None])
+    # Where no refit succeeds, the weights come out NaN and the forecast is counted as failed.
+    with np.errstate(invalid="ignore"):
+        mass = prior * np.exp(logs - logs.max(axis=1, keepdims=True))
+    s, weight = _gauss_rule(s[:, 1:], np.nan_to_num(mass[:, 1:]) + 1e-300, nodes)
+    weight = np.c_[mass[:, 0], weight]
+    weight[weight < _NEGLIGIBLE * weight.sum(axis=1, keepdims=True)] = 0
+    dispersion = np.c_[np.zeros(len(s)), np.expm1(s) / typical[:, None]]
+    return dispersion, weight / weight.sum(axis=1, keepdims=True)
+
+
+class IntegratedForecaster(Forecaster):
+    failure = "The likelihood could not be evaluated at the sizes around the estimate."
+
+    def prepare(self) -> None:
+        fits = self.fits
+        self._dispersion, self._weight = fits.estimates.dispersion[:, None], np.ones((len(fits), 1))
+        if fits.options.estimates_size:
+            self._dispersion, self._weight = size_posterior(fits)
+            self.failed = np.isnan(self._weight).any(axis=1)
+            self._weight[self.failed] = 1 / self._weight.shape[1]
+        self._shift = level_correction(fits)[:, :, None].repeat(self._weight.shape[1], axis=2)
+
+    def forecast(self, rows: Rows, mean: Floats) -> Distribution:
+        mixture = self.mixture(
+            rows,
+            mean,
+            self._dispersion,
+            weight=self._weight,
+            basis=rows.x,
+            shift=self._shift,
+            spread=self.fits.log_mean_se(rows.x),
+        )
+        mixture.root = self.fits.root
+        return mixture

@@ -1,0 +1,1 @@
+"""Running summaries of replicates, the Dataset made from them, and its files."""

@@ -1,0 +1,118 @@
+"""How well the parameters are estimated. Each is set against the training truth."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import ndtri
+
+from simcount.arrays import Floats
+from simcount.models.fits import Fits
+from simcount.statistics.declare import Needs, statistic
+from simcount.statistics.evidence import Known, Scene
+from simcount.statistics.rowvalues import RowValues
+
+_Value = Floats | RowValues | None
+
+
+def _of_fits(compute: Callable[[Scene, Fits, Known], _Value]) -> Callable[[Scene], _Value]:
+    """A user's own model has no coefficients."""
+
+    @functools.wraps(compute)
+    def guarded(scene: Scene) -> _Value:
+        if not (scene.estimation and scene.known):
+            return None
+        return compute(scene, scene.estimation[0].fits, scene.known)
+
+    return guarded
+
+
+def _errors(fits: Fits, known: Known) -> Floats:
+    return _estimates(fits, known) - known.coefficients[:, None]
+
+
+def _estimates(fits: Fits, known: Known) -> Floats:
+    return _by_term(fits.estimates.coef, known)
+
+
+def _by_term(values: Floats, known: Known) -> Floats:
+    """Spread a model's columns over the study's terms, as (terms, replicates)."""
+    out = np.full((len(known.coefficients), len(values)), np.nan)
+    out[known.terms] = values.T
+    return out
+
+
+def _critical(scene: Scene) -> Floats:
+    return ndtri((1 + scene.levels) / 2)  # type: ignore[no-any-return]
+
+
+def _wald_rejects(distance: Floats, scene: Scene, fits: Fits, known: Known) -> Floats:
+    rejects = np.abs(distance) > _critical(scene) * _by_term(fits.se, known)
+    return np.where(np.isnan(distance), np.nan, rejects).swapaxes(0, 1)
+
+
+@statistic("coefficients", "term", Needs.TRUTH)
+@_of_fits
+def bias(scene: Scene, fits: Fits, known: Known) -> Floats:
+    """Estimate minus true coefficient."""
+    return _errors(fits, known)
+
+
+@statistic("coefficients", "term", Needs.TRUTH, across="rms")
+@_of_fits
+def rmse(scene: Scene, fits: Fits, known: Known) -> Floats:
+    """Root mean square of estimate minus true coefficient, across replicates."""
+    return _errors(fits, known)
+
+
+@statistic("coefficients", "term", Needs.TRUTH, across="sd")
+@_of_fits
+def empirical_se(scene: Scene, fits: Fits, known: Known) -> Floats:
+    """Standard deviation of the estimates across replicates."""
+    return _estimates(fits, known)
+
+
+@statistic("coefficients", "term", Needs.TRUTH, across="rms")
+@_of_fits
+def model_se(scene: Scene, fits: Fits, known: Known) -> Floats:
+    """Root mean square of the standard errors that the model reports."""
+    return _by_term(fits.se, known)
+
+
+@statistic("coefficients", "term level", Needs.TRUTH)
+@_of_fits
+def coef_coverage(scene: Scene, fits: Fits, known: Known) -> Floats:
+    """How often the Wald interval holds the true coefficient."""
+    return 1 - _wald_rejects(_errors(fits, known), scene, fits, known)
+
+
+@statistic("coefficients", "term level", Needs.TRUTH)
+@_of_fits
+def power(scene: Scene, fits: Fits, known: Known) -> Floats:
+    """How often the Wald test rejects a coefficient of 0, at 1 - level."""
+    return _wald_rejects(_estimates(fits, known), scene, fits, known)
+
+
+@statistic("coefficients", "level", Needs.TRUTH)
+@_of_fits
+def mean_coverage(scene: Scene, fits: Fits, known: Known) -> RowValues | None:
+    """Share of test rows whose true mean lies in the confidence interval for the mean."""
+    if known.mean is None:
+        return None
+    distance = np.abs(np.log(np.maximum(known.mean, 1e-300) / np.maximum(scene.mean, 1e-300)))
+    return RowValues(distance <= _critical(scene) * fits.log_mean_se(scene.estimation[0].rows.x))
+
+
+@statistic("coefficients", "", Needs.TRUTH)
+@_of_fits
+def dispersion_bias(scene: Scene, fits: Fits, known: Known) -> Floats:
+    """Fitted 1/size minus true 1/size, on which scale the Poisson boundary counts as 0. NaN
+    unless the truth is plain Poisson or negative binomial."""
+    return fits.estimates.dispersion - known.dispersion
+
+
+@statistic("coefficients", "", Needs.TRUTH, across="rms")
+@_of_fits
+def dispersion_rmse(scene: Scene, fits: Fits, known: Known) -> Floats:
+    """Root mean square of the same error."""
+    return fits.estimates.dispersion - known.dispersion

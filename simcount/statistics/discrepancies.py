@@ -1,0 +1,186 @@
+"""Observed minus expected, for several functions of the counts, and how surprising each is.
+
+A discrepancy U has variance A + D'VD on rows that the fit has not seen, and A - D'VD on those it
+has. A is its variance at known parameters, D its derivative in them, and V their covariance.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc, ndtr, xlogy
+
+from simcount.arrays import Floats, Ints
+from simcount.distributions.mixture import Mixture
+from simcount.models.information import dispersion_information
+from simcount.models.rows import sum_by
+from simcount.statistics.evidence import Estimation, Scene
+
+TESTS = ("total", "zeros", "frequencies", "dispersion")
+# A discrepancy with less of its variance left than this is fixed by the fit, and says nothing.
+_LEAST_FREEDOM = 0.02
+# Categories are merged until each expects this many rows, for the chi-square to hold.
+_LEAST_EXPECTED = 5
+
+Outcome = tuple[Floats, Floats]  # z, positive for more than expected, and the p-value
+
+
+class _Cumulative(NamedTuple):
+    """For the event Y = 0, and then Y < each edge of the categories."""
+
+    residuals: Floats  # (events, replicates, rows)
+    expected: Floats  # (replicates, events)
+    known: Floats  # (replicates, events, events)
+    estimation: Floats
+
+
+def _two_sided(z: Floats) -> Outcome:
+    return z, 2 * ndtr(-np.abs(z))
+
+
+def _standardized(excess: Floats, known: Floats, estimation: Floats) -> Floats:
+    variance = known + estimation
+    return excess / np.sqrt(np.where(variance > _LEAST_FREEDOM * known, variance, np.inf))
+
+
+def _dispersion_variance(estimation: Estimation) -> Floats:
+    """At the boundary the size is in effect fixed, which also keeps the tests' size there."""
+    fits = estimation.fits
+    free = fits.options.estimates_size & (fits.estimates.dispersion > 0)
+    if not free.any():
+        return np.zeros(len(fits))
+    return free / dispersion_information(fits.fitted, fits.estimates.dispersion)
+
+
+@dataclass
+class Discrepancies:
+    scene: Scene
+    dispersion: Floats
+
+    @cached_property
+    def _dispersion_variances(self) -> list[Floats]:
+        return [_dispersion_variance(estimation) for estimation in self.scene.estimation]
+
+    def from_estimation(self, by_log_mean: Floats, by_dispersion: Floats) -> Floats:
+        """+-D'VD as (replicates, k, k), from rows' derivatives given as (k, replicates, rows)."""
+        total, start = np.zeros((len(self.scene.y), len(by_log_mean), len(by_log_mean))), 0
+        for estimation, variance in zip(self.scene.estimation, self._dispersion_variances, strict=True):
+            x, held_out = estimation.rows.x, estimation.kind == "held out"
+            rows = slice(start, start := start + x.shape[2])
+            coefficients = estimation.fits.estimates.root @ (x @ by_log_mean[..., rows].transpose(1, 2, 0))
+            size = (by_dispersion[..., rows].sum(axis=2) * np.sqrt(variance)).T[:, None]
+            moves = np.concatenate([coefficients, size], axis=1)
+            total += (1 if held_out else -1) * moves.swapaxes(1, 2) @ moves
+        return total
+
+    def _clustering(self, residuals: Floats) -> Floats:
+        """How much dependence within clusters inflates the variance of a sum over rows.
+
+        The residuals are (k, replicates, rows), and the largest of their k factors is taken.
+        """
+        if (cluster := self.scene.cluster) is None:
+            return np.ones(len(self.scene.y))
+        centered = residuals - residuals.mean(axis=2, keepdims=True)
+        together = [(sum_by(cluster, part, cluster.max() + 1) ** 2).sum(axis=1) for part in centered]
+        return (together / (centered**2).sum(axis=2).clip(1e-300)).max(axis=0, initial=1)
+
+    def _kinds(self) -> set[str]:
+        return {estimation.kind for estimation in self.scene.estimation}
+
+    def total(self) -> Outcome:
+        mean = self.scene.mean
+        known = (mean * (1 + self.dispersion * mean)).sum(axis=1)
+        estimation = self.from_estimation(mean[None], 0 * mean[None])[:, 0, 0]
+        residuals = self.scene.y - mean
+        z = _standardized(residuals.sum(axis=1), known, estimation)
+        z /= np.sqrt(self._clustering(residuals[None]))
+        # Across folds the total is all but fixed, and what is left is not first order.
+        return _two_sided(z * np.nan if "cross-validated" in self._kinds() else z)
+
+    def overdispersion(self) -> Outcome:
+        """The second orthogonal polynomial of the counts, weighted as in the size's score."""
+        mean, error, dispersion = self.scene.mean, self.scene.y - self.scene.mean, self.dispersion
+        ratio = 1 + dispersion * mean
+        excess = (error**2 - (2 * ratio - 1) * error - mean * ratio) / ratio**2
+        slope = (mean / ratio) ** 2
+        known = (2 * (1 + dispersion) * slope).sum(axis=1)
+        estimation = self.from_estimation(0 * slope[None], slope[None])[:, 0, 0]
+        z = _standardized(excess.sum(axis=1), known, estimation)
+        z /= np.sqrt(self._clustering(excess[None]))
+        if any(e.fits.options.estimates_size and e.kind != "held out" for e in self.scene.estimation):
+            z = z * (0 if "in sample" in self._kinds() else np.nan)
+        return _two_sided(z)
+
+    @cached_property
+    def _cumulative(self) -> _Cumulative:
+        mean, dispersion = self.scene.mean, self.dispersion + 0 * self.scene.mean
+        counts = np.array([0.0, *(edge - 1 for edge in self.scene.measures.categories if edge)])
+        counts = counts[:, None, None]
+        found = Mixture.of(mean, row_dispersion=dispersion).survey((), counts)
+        by_log_mean = (found.below - found.at) * mean * (1 + dispersion * counts) / (1 + dispersion * mean)
+        by_dispersion = np.zeros(found.at.shape)
+        if np.any(self._dispersion_variances):
+            nudge = 1e-5 * (dispersion + 1 / (1 + mean))
+            nudged = Mixture.of(mean, row_dispersion=dispersion + nudge).survey((), counts)
+            by_dispersion = (nudged.at - found.at) / nudge
+        cdf = found.at.swapaxes(0, 1)
+        joint = np.triu(cdf @ (1 - cdf).swapaxes(1, 2))
+        known = joint + np.triu(joint, 1).swapaxes(1, 2)
+        estimation = self.from_estimation(by_log_mean, by_dispersion)
+        return _Cumulative((self.scene.y <= counts) - found.at, cdf.sum(axis=2), known, estimation)
+
+    def zeros(self) -> Outcome:
+        """A binomial deviance in place of the plain difference, which fails when few are expected."""
+        found = self._cumulative
+        observed, expected = (self.scene.y == 0).sum(axis=1), found.expected[:, 0]
+        known, estimation = found.known[:, 0, 0], found.estimation[:, 0, 0]
+        rows = self.scene.y.shape[1]
+        share = (expected / rows).clip(1e-200, 1 - 1e-15)
+        deviance = xlogy(observed, observed / (rows * share))
+        deviance += xlogy(rows - observed, (rows - observed) / (rows * (1 - share)))
+        binomial = rows * share * (1 - share)
+        excess = np.sign(observed - expected) * np.sqrt(2 * deviance.clip(0) * binomial)
+        z = _standardized(excess, np.maximum(known, 1e-6 * binomial), estimation)
+        return _two_sided(z / np.sqrt(self._clustering(found.residuals[:1])))
+
+    def frequencies(self) -> Outcome:
+        found = self._cumulative
+        excess, expected = found.residuals[1:].sum(axis=2).T, found.expected[:, 1:]
+        known, estimation = found.known[:, 1:, 1:], found.estimation[:, 1:, 1:]
+        kept, so_far = np.zeros(expected.shape, bool), np.zeros(len(expected))
+        for edge, under in enumerate(expected.T):
+            kept[:, edge] = np.minimum(under - so_far, self.scene.y.shape[1] - under) >= _LEAST_EXPECTED
+            so_far = np.where(kept[:, edge], under, so_far)
+        nothing = np.full(len(kept), np.nan)
+        if not kept.any():
+            return nothing, nothing
+        pairs, identity = kept[:, :, None] & kept[:, None], np.eye(kept.shape[1])
+        whiten = np.linalg.inv(np.linalg.cholesky(pairs * known + identity * (~pairs + 1e-9)))
+        total = whiten @ (pairs * (known + estimation)) @ whiten.swapaxes(1, 2)
+        variances, axes = np.linalg.eigh(total)
+        along = (axes.swapaxes(1, 2) @ whiten @ (kept * excess)[:, :, None])[:, :, 0]
+        free = variances > _LEAST_FREEDOM
+        chi_square = (along**2 / np.where(free, variances, np.inf)).sum(axis=1)
+        chi_square /= self._clustering(found.residuals[1:])
+        return nothing, np.where(free.any(axis=1), chdtrc(free.sum(axis=1), chi_square), np.nan)
+
+    def by_group(self, codes: Ints, groups: int) -> Floats:
+        """z for each group's total, as (groups, replicates). It errs towards no finding."""
+        mean, residuals = self.scene.mean, self.scene.y - self.scene.mean
+        claimed = sum_by(codes, mean * (1 + self.dispersion * mean), groups)
+        variance = np.maximum(claimed, sum_by(codes, residuals**2, groups)).T
+        for group in range(groups):
+            inside = (codes == group)[None]
+            if self._kinds() == {"held out"}:
+                variance[group] += self.from_estimation(mean * inside, 0.0 * inside)[:, 0, 0]
+            variance[group] *= self._clustering(residuals * inside)
+        return sum_by(codes, residuals, groups).T / np.sqrt(np.where(variance > 0, variance, np.nan))
+
+
+def run_tests(scene: Scene) -> Floats | None:
+    """z and the p-value, as (2, tests, replicates)."""
+    if scene.dispersion is None:
+        return None
+    found = Discrepancies(scene, scene.dispersion)
+    return np.stack([found.total(), found.zeros(), found.frequencies(), found.overdispersion()], 1)

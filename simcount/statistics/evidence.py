@@ -1,0 +1,202 @@
+"""What statistics are computed from: counts, what a model expected, and what a forecast said."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, TypeVar, cast
+
+import numpy as np
+
+from simcount.arrays import Floats, Ints
+from simcount.config.settings import Measures
+from simcount.distributions.base import Distribution, IntervalsOnly, interval_probabilities, share_below
+from simcount.models.fits import Fits
+from simcount.models.rows import Rows, sum_by
+from simcount.statistics.declare import Needs
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Known:
+    """What a simulation knows about one sample."""
+
+    mean: Floats | None
+    distribution: Distribution | None
+    # From the training truth: the value of each of the study's terms in this model, and 1/size.
+    coefficients: Floats
+    dispersion: float
+    terms: list[int]  # which of the study's terms the model's columns are
+
+
+@dataclass(frozen=True)
+class Estimation:
+    """Which fit forecast some of the rows, so that tests can allow for its error."""
+
+    fits: Fits
+    rows: Rows
+    # Fitting to the very rows that are checked shrinks their discrepancies instead. To first
+    # order so does cross-validation, whose folds' errors cancel.
+    kind: Literal["held out", "in sample", "cross-validated"]
+
+
+@dataclass
+class Scene:
+    """One sample, as one model expected it. Arrays are (replicates, rows)."""
+
+    measures: Measures
+    y: Floats
+    mean: Floats
+    exposure: Floats
+    dispersion: Floats | None  # broadcasts against the means; None unless negative binomial
+    estimation: list[Estimation] = field(default_factory=list)  # of consecutive runs of rows
+    strata: tuple[Ints, int] | None = None
+    known: Known | None = None
+    cluster: Ints | None = None  # codes, where rows are not independent
+    _computed: dict[Any, Any] = field(default_factory=dict)
+
+    def once(self, compute: Callable[["Scene"], Value]) -> Value:
+        """Share one computation between statistics."""
+        if compute not in self._computed:
+            self._computed[compute] = compute(self)
+        return cast(Value, self._computed[compute])
+
+    @cached_property
+    def levels(self) -> Floats:
+        return np.array(self.measures.levels)[:, None, None]
+
+    @cached_property
+    def groups(self) -> tuple[Ints, int]:
+        """Equal-count groups by the mean. Tied rows all join the lowest group that has any."""
+        groups, rows = self.measures.groups, self.mean.shape[1]
+        cuts = np.sort(self.mean, axis=1)[:, -(-np.arange(1, groups) * rows // groups) - 1]
+        codes = np.zeros(self.mean.shape, np.int16)
+        for cut in cuts.T:
+            codes += self.mean > cut[:, None] * (1 + 1e-12)
+        return codes.astype(np.int64), groups
+
+    @cached_property
+    def in_category(self) -> Floats:
+        """(categories, replicates, rows)."""
+        reached = self.y >= np.array([*self.measures.categories, np.inf])[:, None, None]
+        return reached[:-1] & ~reached[1:]
+
+
+@dataclass
+class Readings:
+    """What a forecast says about each row. Whatever was not asked, or it cannot say, is None."""
+
+    lower: Floats | None = None  # (levels, replicates, rows)
+    upper: Floats | None = None
+    claimed: Floats | None = None
+    limit: Floats | None = None
+    under_edge: Floats | None = None  # (categories, replicates, rows): P(Y < edge)
+    below: Floats | None = None  # (replicates, rows): P(Y < y)
+    at: Floats | None = None
+    rps: Floats | None = None
+    logpmf: Floats | None = None
+    variance: Floats | None = None
+
+    @classmethod
+    def of(cls, forecast: Distribution, y: Floats, measures: Measures, needs: Needs) -> "Readings":
+        """One pass over the forecast serves every statistic."""
+        levels, read = measures.levels, cls()
+        if isinstance(forecast, IntervalsOnly):
+            read.lower, read.upper = forecast.interval(levels)
+            return read
+        ends = interval_probabilities(levels) if Needs.INTERVALS in needs else []
+        limits = levels if Needs.UPPER_LIMITS in needs else []
+        edges = [float(edge) for edge in measures.categories] if Needs.EDGES in needs else []
+        observed = [y] if needs & (Needs.PIT | Needs.RPS) else []
+        if not (ends or limits or edges or observed):
+            return read
+        found = forecast.survey(ends + limits, [*edges, *observed], rps=Needs.RPS in needs)
+        if ends:
+            lower, upper = slice(len(levels)), slice(len(levels), len(ends))
+            read.lower, read.upper = found.count[lower], found.count[upper]
+            read.claimed = found.at[upper] - found.below[lower]
+        if limits:
+            read.limit = found.count[len(ends) :][: len(limits)]
+        if edges:
+            read.under_edge = found.below[len(ends) + len(limits) :][: len(edges)]
+        if observed:
+            read.below, read.at = found.below[-1], found.at[-1]
+        if Needs.RPS in needs:
+            read.rps, read.variance = found.rps[0], forecast.variance()
+            read.logpmf = forecast.logpmf(y[None], found.at[-1:] - found.below[-1:])[0]
+        return read
+
+    @classmethod
+    def joined(cls, parts: list["Readings"]) -> "Readings":
+        columns = ([getattr(part, entry.name) for part in parts] for entry in fields(cls))
+        return cls(*(None if any(c is None for c in column) else np.concatenate(column, -1) for column in columns))
+
+
+@dataclass
+class Case:
+    """One procedure's forecast of a scene."""
+
+    scene: Scene
+    read: Readings
+    forecasts: list[Distribution]  # of consecutive runs of rows: one, or one for each fold
+
+    @classmethod
+    def of(cls, scene: Scene, forecasts: list[Distribution], needs: Needs) -> "Case":
+        ends = np.cumsum([forecast.mean.shape[1] for forecast in forecasts])
+        counts = np.split(scene.y, ends[:-1], axis=1)
+        pairs = zip(forecasts, counts, strict=True)
+        parts = [Readings.of(forecast, y, scene.measures, needs) for forecast, y in pairs]
+        return cls(scene, Readings.joined(parts) if len(parts) > 1 else parts[0], forecasts)
+
+    @cached_property
+    def ends(self) -> tuple[Floats, Floats]:
+        assert self.read.lower is not None and self.read.upper is not None
+        return self.read.lower, self.read.upper
+
+    def where_defined(self, hits: Floats) -> Floats:
+        """A conformal forecast may have no interval at some levels."""
+        if self.read.claimed is not None:
+            return hits
+        return np.where(np.isnan(self.ends[1]), np.nan, hits)
+
+    @cached_property
+    def inside(self) -> Floats:
+        lower, upper = self.ends
+        return self.where_defined((lower <= self.scene.y) & (self.scene.y <= upper))
+
+    @cached_property
+    def pit_cdf(self) -> Callable[[float], Floats] | None:
+        below, at = self.read.below, self.read.at
+        return None if below is None or at is None else share_below(below, at)
+
+    def totals(self, within: tuple[Ints, int] | None = None) -> "Totals | None":
+        """For each fold, the total of its rows, or of its rows in each group."""
+        parts, start = [], 0
+        for forecast in self.forecasts:
+            rows = slice(start, start := start + forecast.mean.shape[1])
+            y, groups = self.scene.y[:, rows], None
+            observed = y.sum(axis=1, keepdims=True)
+            if within:
+                codes = within[0][:, rows]
+                groups = [codes == group for group in range(within[1])]
+                present = sum_by(codes, np.ones(y.shape), within[1]) > 0
+                observed = np.where(present, sum_by(codes, y, within[1]), np.nan)
+            if (total := forecast.total(groups)) is None:
+                return None
+            lower, upper = total.interval(self.scene.measures.levels)
+            parts.append((lower, upper, total.mean, observed))
+        return Totals(*(np.stack(values, axis=-1) for values in zip(*parts, strict=True)))
+
+    @cached_property
+    def whole_totals(self) -> "Totals | None":
+        totals = self.totals()
+        return totals and Totals(*(values[..., 0, :] for values in totals))
+
+
+class Totals(NamedTuple):
+    """Each ends in (replicates, groups, folds), with no groups for the whole sample's."""
+
+    lower: Floats  # levels come first
+    upper: Floats
+    predicted: Floats
+    observed: Floats

@@ -1,0 +1,1 @@
+"""Studies: planning, blocks of replicates, checkpoints and execution."""

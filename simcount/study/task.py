@@ -1,0 +1,88 @@
+"""What one worker does at a time: a few seconds' worth of blocks."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from simcount.config.models import BuiltIn, Model
+from simcount.errors import InputError
+from simcount.results.summary import Summary
+from simcount.study.block import Block
+from simcount.study.extensions import run_own_model, run_own_procedure
+from simcount.study.recipe import CellPlan, Recipe, Tables
+from simcount.study.tree import Tree
+from simcount.truth.sample import batch_size
+
+
+class Piece(NamedTuple):
+    """Replicates of one cell, starting at a block's boundary."""
+
+    cell: int
+    plan: CellPlan
+    replicates: range
+
+
+class Outcome(NamedTuple):
+    done: list[tuple[int, Tree]]  # by cell
+    left: list[tuple[int, range]]  # what time ran out for
+    seconds: float
+
+
+def _summarize(block: Block) -> Summary:
+    block.measure_truth()
+    for model, (label, spec) in enumerate(block.recipe.models.items()):
+        if not isinstance(spec, Model):
+            run_own_model(block, model, spec)
+        elif fitted := block.fit(model, label, spec):
+            for index, procedure in enumerate(block.recipe.procedures.values()):
+                if isinstance(procedure, BuiltIn):
+                    block.forecast(model, index, procedure, *fitted)
+                else:
+                    run_own_procedure(block, model, index, spec, procedure, fitted[1])
+    return block.summary()
+
+
+def blocks(recipe: Recipe, plan: CellPlan, tables: Tables, replicates: range) -> Iterator[tuple[int, Summary]]:
+    """Each block's first replicate and its summary."""
+    # Data are drawn for as many blocks at once as share their random streams.
+    batch = plan.block if plan.own_truths else min(map(batch_size, plan.cell.populations.values()))
+    start = replicates.start
+    while start < replicates.stop:
+        stop, truths = min((start // batch + 1) * batch, replicates.stop), plan.truths(tables)
+        try:
+            data = {name: truth.sample(start, stop) for name, truth in truths.items()}
+        except InputError as error:
+            raise InputError(f"truth.{error}" + f" (Where {plan.cell}.)" * bool(plan.cell.labels)) from None
+        for first in range(start, stop, plan.block):
+            some = slice(first - start, first - start + plan.block)
+            samples = {name: sample.take(some) for name, sample in data.items()}
+            # A wild fit may overflow. What comes of it is counted or shown, not warned about.
+            with np.errstate(all="ignore"):
+                summary = _summarize(Block(recipe, plan, samples, first, truths["train"].dispersion))
+            yield first, summary
+        start = stop
+
+
+def run_task(
+    recipe: Recipe, pieces: Sequence[Piece], tables: Tables, seconds: float, stop: threading.Event | None = None
+) -> Outcome:
+    """Work through the pieces until they are done or the time is up."""
+    began, done, left = time.perf_counter(), [], []
+
+    def time_is_up() -> bool:
+        return time.perf_counter() - began > seconds or bool(stop and stop.is_set())
+
+    for cell, plan, replicates in pieces:
+        tree = Tree(plan.block)
+        if not (done and time_is_up()):
+            done.append((cell, tree))
+            for first, summary in blocks(recipe, plan, tables, replicates):
+                tree.add(first, summary)
+                if time_is_up():
+                    break
+        if rest := replicates[tree.replicates :]:
+            left.append((cell, rest))
+    return Outcome(done, left, time.perf_counter() - began)

@@ -1,0 +1,1 @@
+"""Simulated data, and the distributions that really produced it."""

@@ -1,0 +1,93 @@
+"""Draw counts around their means, and give the distribution that each row really has."""
+
+import numpy as np
+from scipy.special import betaincc
+
+from simcount.arrays import Floats
+from simcount.config.population import Population
+from simcount.distributions.base import Distribution, Surveyed
+from simcount.distributions.mixture import Mixture, draw_counts
+from simcount.kernels.forecasting.survey import Survey
+from simcount.truth.covariates import Source
+
+
+class Underdispersed(Distribution):
+    """Binomial with success chance 1 - ratio. The trials, mean / chance, are rounded at random."""
+
+    def __init__(self, mean: Floats, variance_ratio: float) -> None:
+        self.mean, self._chance = mean, 1 - variance_ratio
+        self._trials, self._extra = np.divmod(mean / self._chance, 1)
+
+    def cdf(self, counts: Floats) -> Floats:
+        def binomial(trials: Floats) -> Floats:
+            lower = betaincc(counts + 1, np.maximum(trials - counts, 1), self._chance)
+            return np.where(counts < trials, lower, 1)
+
+        return (1 - self._extra) * binomial(self._trials) + self._extra * binomial(self._trials + 1)
+
+    def draw(self, source: Source) -> Floats:
+        trials = self._trials + (source("(trials)").random(self.mean.shape) < self._extra)
+        return source("(counts)").binomial(trials.astype(np.int64), self._chance).astype(np.float64)
+
+
+class ZeroInflated(Surveyed):
+    def __init__(self, base: Distribution, chance: float) -> None:
+        self.mean, self._base, self._chance = (1 - chance) * base.mean, base, chance
+
+    def answer(self, questions: Survey) -> None:
+        chance, asked = self._chance, len(questions.probability)
+        within = (questions.probability - chance) / (1 - chance)
+        found = self._base.survey(np.where(within > 1e-12, within, 0.5), questions.count[asked:])
+        if (inflated := within <= 1e-12).any():
+            found.count[:asked][inflated] = 0
+            found = self._base.survey((), found.count)
+        questions.count[:] = found.count
+        questions.below[:] = np.where(found.count > 0, chance + (1 - chance) * found.below, 0)
+        questions.at[:] = chance + (1 - chance) * found.at
+        if len(questions.rps):
+            questions.rps[0] = self._rps(questions.count[-1], questions.below[-1], questions.at[-1])
+
+
+def _dispersion(population: Population, mean: Floats) -> Floats | float:
+    if population.family == "nb1" and population.variance_ratio:
+        return (population.variance_ratio - 1) / np.maximum(mean, 1e-100)
+    return 1 / (population.size or np.inf)
+
+
+def cluster_numbers(population: Population) -> Floats:
+    assert population.clusters
+    return np.arange(population.rows, dtype=np.float64) // population.clusters.rows
+
+
+def draw_outcomes(population: Population, mean: Floats, source: Source) -> Floats:
+    """`mean` is before any zero inflation."""
+    if population.family == "underdispersed" and population.variance_ratio:
+        counts = Underdispersed(mean, population.variance_ratio).draw(source)
+    else:
+        dispersion = _dispersion(population, mean)
+        if population.clusters:
+            cluster, sd = cluster_numbers(population).astype(np.int64), population.clusters.sd
+            effects = source("(clusters)").lognormal(-(sd**2) / 2, sd, (len(mean), cluster[-1] + 1))
+            mean = mean * effects[:, cluster]
+        counts = draw_counts(source("(counts)"), mean, dispersion, source("(mixing)"))
+    if population.zero_inflation:
+        counts *= source("(zeros)").random(mean.shape) >= population.zero_inflation
+    return counts
+
+
+def marginal(population: Population, mean: Floats) -> Distribution:
+    """A row's distribution given its covariates, with any cluster effect integrated out."""
+    counts: Distribution
+    if population.family == "underdispersed" and population.variance_ratio:
+        counts = Underdispersed(mean, population.variance_ratio)
+    else:
+        dispersion = np.broadcast_to(_dispersion(population, mean), mean.shape)
+        if population.clusters:
+            sd, each = population.clusters.sd, (len(mean), 1, mean.shape[1])
+            shift, spread = np.full((len(mean), 1, 1), -(sd**2) / 2), np.full(mean.shape, sd)
+            counts = Mixture.of(
+                mean, row_dispersion=dispersion, basis=np.ones(each), shift=shift, spread=spread
+            )
+        else:
+            counts = Mixture.of(mean, row_dispersion=dispersion)
+    return ZeroInflated(counts, population.zero_inflation) if population.zero_inflation else counts

@@ -1,0 +1,74 @@
+"""One sample of each replicate in a batch, and what every kind of truth can do."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from simcount.arrays import AnyArray, Floats
+from simcount.config.population import OUTCOME, Population
+from simcount.data.columns import Columns, take
+from simcount.data.design import Design
+from simcount.data.frames import to_frame
+from simcount.distributions.base import Distribution
+
+
+@dataclass(frozen=True)
+class Sample:
+    columns: Columns  # the exposure is among them
+    y: Floats
+    # The true means and, made on demand for any of the replicates, distributions. A user's own
+    # truth may not know them.
+    mean: Floats | None = None
+    law: Callable[[Any], Distribution] | None = None
+    # For each replicate, why a user's truth gave no data, or "". Its rows are then placeholders.
+    faults: AnyArray | None = None
+
+    @cached_property
+    def distribution(self) -> Distribution | None:
+        return self.law(slice(None)) if self.law else None
+
+    def take(self, replicates: Any) -> "Sample":
+        law, chosen = self.law, np.arange(len(self.y))[replicates]
+        if len(chosen) == len(self.y):
+            return self
+        return Sample(
+            take(self.columns, replicates),
+            self.y[replicates],
+            None if self.mean is None else self.mean[replicates],
+            None if law is None else lambda index: law(chosen[index]),
+            None if self.faults is None else self.faults[replicates],
+        )
+
+    def frame(self, replicate: int, with_counts: bool = True) -> pd.DataFrame:
+        counts = {OUTCOME: self.y.astype(np.int64)} if with_counts else {}
+        return to_frame({**self.columns, **counts}, replicate)
+
+
+class Truth(Protocol):
+    # A few rows that show each column's type, and every value of those in `discrete`.
+    example: Columns
+    discrete: set[str]
+
+    def sample(self, start: int, stop: int) -> Sample:
+        """The data of these replicates. They lie in one batch of `batch_size`."""
+
+    def true_coefficients(self, design: Design) -> Floats: ...
+
+    @property
+    def dispersion(self) -> float:
+        """1/size where the counts are negative binomial or Poisson, and otherwise NaN."""
+
+
+def power_of_two_below(limit: float) -> int:
+    """At least 1. Runs of such lengths nest inside one another."""
+    return 1 << max(0, int(limit).bit_length() - 1)
+
+
+def batch_size(population: Population) -> int:
+    """How many replicates share their random streams."""
+    columns = max(len(population.covariates), len(population.coefficients), 16)
+    return power_of_two_below(2**21 / columns / max(population.rows, 32))
