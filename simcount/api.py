@@ -110,16 +110,38 @@ def check(
     from simcount.analysis.fitted_study import write_fitted_study  # noqa: PLC0415
     from simcount.report.findings import findings  # noqa: PLC0415
 
-    held_out = {"split": split, "test": test, "folds": folds, "cluster": cluster, "time": time, "seed": seed}
-    measures = {"by": by, "levels": levels, "categories": categories, "groups": groups, "bins": bins}
+    held_out = {
+        "split": split,
+        "test": test,
+        "folds": folds,
+        "cluster": cluster,
+        "time": time,
+        "seed": seed,
+    }
+    measures = {
+        "by": by,
+        "levels": levels,
+        "categories": categories,
+        "groups": groups,
+        "bins": bins,
+    }
     with contextlib.nullcontext() if out is None else store.claimed(Path(out)):
-        result, validation = run_check(formula, data, exposure=exposure, procedures=procedures, **held_out, **measures)
+        result, validation = run_check(
+            formula, data, exposure=exposure, procedures=procedures, **held_out, **measures
+        )
         result.attrs["findings"] = "\n".join(findings(result))
         stored = None if out is None or overwrite else store.stored_attributes(Path(out))
         if stored is not None and stored.get("config") != result.attrs["config"]:
-            raise store.refuse_to_replace(Path(out or ""), "the result of a different check or study")
+            raise store.refuse_to_replace(
+                Path(out or ""), "the result of a different check or study"
+            )
         if write_study is not None:
-            write_fitted_study(validation, Path(write_study), json.loads(result.attrs["config"])["levels"], overwrite)
+            write_fitted_study(
+                validation,
+                Path(write_study),
+                json.loads(result.attrs["config"])["levels"],
+                overwrite,
+            )
         if out is not None:
             _write(result, Path(out), report)
     return result

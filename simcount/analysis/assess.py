@@ -72,12 +72,23 @@ def assess(
     (0.9524, array([1.4647, 1.6311, 1.262 , 1.6422]))
     """
     if not isinstance(forecast, Forecast):
-        raise InputError("Expected a Forecast. Make one by Forecast(mean, size) or Forecast.from_distribution.")
-    given = {"levels": np.atleast_1d(levels), "categories": categories, "groups": groups, "bins": bins}
-    measures = checked(Measures, given | {"statistics": statistics, "by": None if by is None else "by"})
+        raise InputError(
+            "Expected a Forecast. Make one by Forecast(mean, size) or Forecast.from_distribution."
+        )
+    given = {
+        "levels": np.atleast_1d(levels),
+        "categories": categories,
+        "groups": groups,
+        "bins": bins,
+    }
+    measures = checked(
+        Measures, given | {"statistics": statistics, "by": None if by is None else "by"}
+    )
     if forecast.shape == () and np.ndim(counts) and type(forecast) is Forecast:
         if (dispersion := single_dispersion(forecast.distribution)) is not None:
-            forecast = Forecast(np.full(np.shape(counts), forecast.mean), 1 / max(dispersion.item(), 1e-300))
+            forecast = Forecast(
+                np.full(np.shape(counts), forecast.mean), 1 / max(dispersion.item(), 1e-300)
+            )
     y, mean = _by_row(counts, forecast.shape, "counts"), forecast.distribution.mean
     refuse_bad_counts(y[0], pd.RangeIndex(y.size), "counts")
     time = np.ones(y.shape) if exposure is None else _by_row(exposure, forecast.shape, "exposures")
@@ -95,14 +106,21 @@ def assess(
         if column.shape != y.shape or is_missing(column).any():
             raise InputError(f"`by` must give a label for each of the {y.size} rows.")
         strata = strata_of(column, "by", groups)
-        scene.strata, coordinates["stratum"] = (strata.codes, len(strata.levels)), list(strata.levels)
+        scene.strata, coordinates["stratum"] = (
+            (strata.codes, len(strata.levels)),
+            list(strata.levels),
+        )
 
     ledger = Ledger(chosen(measures, Needs.TRUTH), coordinates, 1, with_errors=True)
     ledger.enter_model(scene, 0, "test", slice(None))
     ledger.enter_forecasts(scene, [forecast.distribution], 0, 0, "test", slice(None))
     place = {"model": 0, "procedure": 0, "sample": 1}
     variables = {
-        name: ([d for d in dims if d not in place], values[tuple(place.get(d, slice(None)) for d in dims)], about)
+        name: (
+            [d for d in dims if d not in place],
+            values[tuple(place.get(d, slice(None)) for d in dims)],
+            about,
+        )
         for name, (dims, values, about) in real_data_variables(ledger).items()
     }
     result = labelled(variables, coordinates, kind="assessment", rows=y.size)

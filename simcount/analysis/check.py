@@ -38,14 +38,18 @@ def categories_for(counts: Floats) -> list[int]:
     top = int(np.quantile(counts, 0.98, method="higher"))
     if top <= 12:
         return list(range(max(top, 2) + 1))
-    edges = np.quantile(counts, [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98], method="higher")
+    edges = np.quantile(
+        counts, [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98], method="higher"
+    )
     return sorted({0, 1, *edges.astype(int).tolist()})
 
 
 def _joined(train: Observed, test: Observed) -> Observed:
     for name, column in train.columns.items():
         if not isinstance(column, Labels) and isinstance(other := test.columns[name], Labels):
-            raise InputError(f"{name!r} holds numbers in the training rows, but {listing(other.levels, 3)} in the test rows.")
+            raise InputError(
+                f"{name!r} holds numbers in the training rows, but {listing(other.levels, 3)} in the test rows."
+            )
     names = [
         f"{row_name(side.index, i).removeprefix('row ')}{'' if side.index.name else suffix}"
         for side, suffix in ((train, ""), (test, " of the test rows"))
@@ -56,7 +60,10 @@ def _joined(train: Observed, test: Observed) -> Observed:
         pd.Index(names),
         np.hstack([train.exposure, test.exposure]),
         np.hstack([train.y, test.y]),
-        {name: train.missing.get(name, 0) + test.missing.get(name, 0) for name in train.missing | test.missing},
+        {
+            name: train.missing.get(name, 0) + test.missing.get(name, 0)
+            for name in train.missing | test.missing
+        },
         train.unexposed + test.unexposed,
     )
 
@@ -88,7 +95,8 @@ def _notes(validation: CrossValidation) -> Iterator[str]:
         which = "held-out" if sample == "test" else "in-sample"
         yield (
             f"{len(positions):,} {which} {'row' if len(positions) == 1 else 'rows'} could not be forecast, because {cause}. "
-            f"The first is {row_name(observed.index, positions[0])}" + (f", and they have {'; '.join(levels)}." if levels else ".")
+            f"The first is {row_name(observed.index, positions[0])}"
+            + (f", and they have {'; '.join(levels)}." if levels else ".")
         )
 
 
@@ -96,30 +104,69 @@ def _descriptive(validation: CrossValidation, levels: int) -> Variables:
     """What was assessed, the in-sample fits, and each fold's total."""
     observed, whole = validation.observed, validation.whole
     positions = [validation.positions(sample) for sample in SAMPLES]
-    lost = [sum(len(run) for (own, _), runs in validation.left_out.items() if own == sample for run in runs) for sample in SAMPLES]
+    lost = [
+        sum(
+            len(run)
+            for (own, _), runs in validation.left_out.items()
+            if own == sample
+            for run in runs
+        )
+        for sample in SAMPLES
+    ]
     coefficients = np.full((2, len(whole.fits), len(whole.design.names)), np.nan)
-    coefficients[:, :, whole.terms] = np.swapaxes([(f.estimates.coef[0], f.se[0]) for f in whole.fits.values()], 0, 1)
-    dispersion, loglik = np.transpose([(f.estimates.dispersion[0], f.estimates.loglik[0]) for f in whole.fits.values()])
+    coefficients[:, :, whole.terms] = np.swapaxes(
+        [(f.estimates.coef[0], f.se[0]) for f in whole.fits.values()], 0, 1
+    )
+    dispersion, loglik = np.transpose(
+        [(f.estimates.dispersion[0], f.estimates.loglik[0]) for f in whole.fits.values()]
+    )
     folds = len(validation.parts["test"])
     ends = np.full((2, *validation.forecasts_failed.shape, levels, folds), np.nan)
     predicted = np.empty((len(whole.fits), folds))
     for (model, procedure), totals in validation.totals.items():
-        ends[:, model, procedure], predicted[model] = (totals.lower[:, 0], totals.upper[:, 0]), totals.predicted[0]
+        ends[:, model, procedure], predicted[model] = (
+            (totals.lower[:, 0], totals.upper[:, 0]),
+            totals.predicted[0],
+        )
     interval = ("model", "procedure", "level", "fold")
     return {
         "rows": (["sample"], np.array([len(p) for p in positions]), "Rows assessed."),
         "rows_not_forecast": (["sample"], np.array(lost), "Rows that the fit could not forecast."),
-        "exposure": (["sample"], np.array([observed.exposure[0, p].sum() for p in positions]), "Total exposure of the rows assessed."),
+        "exposure": (
+            ["sample"],
+            np.array([observed.exposure[0, p].sum() for p in positions]),
+            "Total exposure of the rows assessed.",
+        ),
         "coefficient": (["model", "term"], coefficients[0], "Estimate from the training rows."),
         "coefficient_se": (["model", "term"], coefficients[1], "Its standard error."),
-        "fitted_size": (["model"], np.divide(1, dispersion, where=dispersion > 0, out=np.full(len(dispersion), np.inf)), "Size fitted to the training rows."),
+        "fitted_size": (
+            ["model"],
+            np.divide(1, dispersion, where=dispersion > 0, out=np.full(len(dispersion), np.inf)),
+            "Size fitted to the training rows.",
+        ),
         "loglik": (["model"], loglik, "Log-likelihood of the training rows."),
-        "fold_observed": (["fold"], validation.totals[0, 0].observed[0], "A held-out fold's total count."),
+        "fold_observed": (
+            ["fold"],
+            validation.totals[0, 0].observed[0],
+            "A held-out fold's total count.",
+        ),
         "fold_predicted": (["model", "fold"], predicted, "Its predicted total."),
-        "fold_lower": (interval, ends[0], "Lower end of the prediction interval for the fold's total."),
+        "fold_lower": (
+            interval,
+            ends[0],
+            "Lower end of the prediction interval for the fold's total.",
+        ),
         "fold_upper": (interval, ends[1], "Upper end of the same."),
-        "fits": (TALLIES["fits"][0], validation.statuses, "Fits by status, over the folds and the training rows."),
-        "forecasts_failed": (TALLIES["forecasts_failed"][0], validation.forecasts_failed, TALLIES["forecasts_failed"][1]),
+        "fits": (
+            TALLIES["fits"][0],
+            validation.statuses,
+            "Fits by status, over the folds and the training rows.",
+        ),
+        "forecasts_failed": (
+            TALLIES["forecasts_failed"][0],
+            validation.forecasts_failed,
+            TALLIES["forecasts_failed"][1],
+        ),
     }
 
 
@@ -127,8 +174,12 @@ def _add_gaps(result: xr.Dataset, ledger: Ledger) -> None:
     for name in (entry.name for entry in ledger.statistics if entry.gap):
         train, test = (result[name].sel(sample=sample, drop=True) for sample in SAMPLES)
         error = (result[f"{name}_mcse"] ** 2).sum("sample", skipna=False) ** 0.5
-        result[f"{name}_gap"] = (test - train).assign_attrs(description=f"{name} held out minus in-sample.")
-        result[f"{name}_gap_mcse"] = error.assign_attrs(description="Its standard error, as if the two were independent.")
+        result[f"{name}_gap"] = (test - train).assign_attrs(
+            description=f"{name} held out minus in-sample."
+        )
+        result[f"{name}_gap_mcse"] = error.assign_attrs(
+            description="Its standard error, as if the two were independent."
+        )
 
 
 def _digest(observed: Observed) -> str:
@@ -158,7 +209,9 @@ def run_check(
 ) -> tuple[xr.Dataset, CrossValidation]:
     """See `simcount.check`."""
     if (split is not None) + (test is not None) + (folds is not None or time is not None) > 1:
-        raise InputError("Choose one way to hold rows out: split, test, or folds (with or without time).")
+        raise InputError(
+            "Choose one way to hold rows out: split, test, or folds (with or without time)."
+        )
     if not isinstance(exposure, str | None):
         raise InputError("exposure must be the name of a column.")
     frame, specs = as_frame(data), _procedures(procedures)
@@ -166,8 +219,13 @@ def run_check(
     also = [name for name in (split, time, by) if name]
     observed = roles.for_fitting(frame, also, also)
     if test is not None:
-        seen, labelled_columns = len(observed), [n for n, c in observed.columns.items() if isinstance(c, Labels)]
-        observed = _joined(observed, roles.for_fitting(as_frame(test), also, [*also, *labelled_columns]))
+        seen, labelled_columns = (
+            len(observed),
+            [n for n, c in observed.columns.items() if isinstance(c, Labels)],
+        )
+        observed = _joined(
+            observed, roles.for_fitting(as_frame(test), also, [*also, *labelled_columns])
+        )
         scheme = schemes.holdout(np.arange(len(observed)) >= seen, "a separate table")
     elif split:
         scheme = schemes.by_column(observed, split)
@@ -175,17 +233,29 @@ def run_check(
         scheme = schemes.forward(observed, 5 if folds is None else folds, time)
     else:
         scheme = schemes.shuffled(observed, 5 if folds is None else folds, seed, cluster)
-    categories = categories_for(observed.y[0, scheme.training]) if categories is None else categories
-    given = {"levels": np.atleast_1d(levels), "categories": categories, "groups": groups, "bins": bins}
+    categories = (
+        categories_for(observed.y[0, scheme.training]) if categories is None else categories
+    )
+    given = {
+        "levels": np.atleast_1d(levels),
+        "categories": categories,
+        "groups": groups,
+        "bins": bins,
+    }
     measures = checked(Measures, given | {"statistics": ON_REAL_DATA, "by": by})
     strata = strata_of(observed.columns[by], by, groups) if by else None
-    models = {family: checked(ModelOptions, {"family": family, "cluster": cluster}) for family in ("poisson", "negbin")}
+    models = {
+        family: checked(ModelOptions, {"family": family, "cluster": cluster})
+        for family in ("poisson", "negbin")
+    }
 
     design = Design.plan(roles.formula, observed.columns)
     validation = CrossValidation(design, observed, scheme, models, specs, cluster, seed)
     if len(validation.whole.blind.get(ABSENT, ())):
         # A level that training lacks is no mistake, but terms that no rows can tell apart are.
-        everything = Fits.of(models["poisson"], encode(design, Learnt(), observed, cluster), observed.y)
+        everything = Fits.of(
+            models["poisson"], encode(design, Learnt(), observed, cluster), observed.y
+        )
         if everything.estimates.status[0] == RANK_DEFICIENT:
             raise everything.error(design.names)
     coordinates = own_coordinates(measures) | {
@@ -200,8 +270,16 @@ def run_check(
     ledger = Ledger(chosen(measures, Needs.TRUTH), coordinates, 1, with_errors=True)
     validation.measure(ledger, measures, strata)
 
-    settings = {"formula": formula, "exposure": exposure, "held_out": scheme.description, "cluster": cluster, "seed": seed}
-    settings |= measures.model_dump() | {"procedures": {label: spec.model_dump() for label, spec in specs.items()}}
+    settings = {
+        "formula": formula,
+        "exposure": exposure,
+        "held_out": scheme.description,
+        "cluster": cluster,
+        "seed": seed,
+    }
+    settings |= measures.model_dump() | {
+        "procedures": {label: spec.model_dump() for label, spec in specs.items()}
+    }
     result = labelled(
         real_data_variables(ledger) | _descriptive(validation, len(measures.levels)),
         coordinates,
@@ -209,10 +287,14 @@ def run_check(
         config=settings | {"data": _digest(observed)},
         seed=seed,
         notes=list(_notes(validation)),
-        shifts=[] if scheme.crossed else list(shifts(observed.columns, roles.predictors, scheme.folds[-1])),
+        shifts=[]
+        if scheme.crossed
+        else list(shifts(observed.columns, roles.predictors, scheme.folds[-1])),
     )
     _add_gaps(result, ledger)
     for label, options in models.items():
         marks = by_construction(options, design.spans_constant)
-        mark_by_construction(result, ((name, place | {"model": label, "sample": "train"}) for name, place in marks))
+        mark_by_construction(
+            result, ((name, place | {"model": label, "sample": "train"}) for name, place in marks)
+        )
     return result, validation

@@ -59,7 +59,11 @@ class CrossValidation:
         ready = self._prepared(self.whole, 0)
         self.parts = {
             "train": [[_Part(fits, fits.rows, fitted, own) for fits, own in ready]],
-            "test": [parts for number in range(len(self.scheme.folds)) if (parts := self._held_out(number, ready))],
+            "test": [
+                parts
+                for number in range(len(self.scheme.folds))
+                if (parts := self._held_out(number, ready))
+            ],
         }
         if not self.parts["test"]:
             causes = "; ".join(cause for sample, cause in self.left_out if sample == "test")
@@ -73,7 +77,10 @@ class CrossValidation:
 
     def _prepared(self, partial: PartialFit, number: int) -> list[tuple[Fits, list[Forecaster]]]:
         streams = Streams(str(self.seed), np.array([number]))
-        ready = [(fits, [prepare(spec, fits, streams) for spec in self.procedures.values()]) for fits in partial.fits.values()]
+        ready = [
+            (fits, [prepare(spec, fits, streams) for spec in self.procedures.values()])
+            for fits in partial.fits.values()
+        ]
         self.forecasts_failed += [[forecaster.failed[0] for forecaster in own] for _, own in ready]
         return ready
 
@@ -93,10 +100,15 @@ class CrossValidation:
     def positions(self, sample: str) -> Ints:
         return np.concatenate([parts[0].positions for parts in self.parts[sample]])
 
-    def _estimation(self, sample: str, model: int, parts: list[_Part], crossed: Rows | None) -> list[Estimation]:
+    def _estimation(
+        self, sample: str, model: int, parts: list[_Part], crossed: Rows | None
+    ) -> list[Estimation]:
         if crossed:
             return [Estimation(self.parts["train"][0][model].fits, crossed, "cross-validated")]
-        return [Estimation(part.fits, part.rows, "in sample" if sample == "train" else "held out") for part in parts]
+        return [
+            Estimation(part.fits, part.rows, "in sample" if sample == "train" else "held out")
+            for part in parts
+        ]
 
     def measure(self, ledger: Ledger, measures: Measures, strata: Labels | None) -> None:
         for sample, folds in self.parts.items():
@@ -104,12 +116,21 @@ class CrossValidation:
             observed, crossed = self.observed.subset(positions), None
             if sample == "test" and self.scheme.crossed:
                 crossed = encode(self.design, self.whole.learnt, observed, None)
-                crossed = crossed.subset(np.arange(len(observed)), self.whole.terms) if self.whole.blind else crossed
-            cluster = None if self.cluster is None else as_labels(observed.columns[self.cluster]).codes
+                crossed = (
+                    crossed.subset(np.arange(len(observed)), self.whole.terms)
+                    if self.whole.blind
+                    else crossed
+                )
+            cluster = (
+                None if self.cluster is None else as_labels(observed.columns[self.cluster]).codes
+            )
             for model in range(len(self.models)):
                 parts = [fold[model] for fold in folds]
                 means: list[Floats] = [part.fits.mean(part.rows) for part in parts]
-                dispersion = [np.full(m.shape, part.fits.estimates.dispersion[0]) for part, m in zip(parts, means, strict=True)]
+                dispersion = [
+                    np.full(m.shape, part.fits.estimates.dispersion[0])
+                    for part, m in zip(parts, means, strict=True)
+                ]
                 scene = Scene(
                     measures,
                     observed.y,
@@ -125,7 +146,12 @@ class CrossValidation:
                     own = [part.forecasters[procedure] for part in parts]
                     if any(f.failed[0] or (sample == "train" and not f.in_sample) for f in own):
                         continue
-                    forecasts = [f.forecast(part.rows, mean) for f, part, mean in zip(own, parts, means, strict=True)]
-                    case = ledger.enter_forecasts(scene, forecasts, model, procedure, sample, slice(None))
+                    forecasts = [
+                        f.forecast(part.rows, mean)
+                        for f, part, mean in zip(own, parts, means, strict=True)
+                    ]
+                    case = ledger.enter_forecasts(
+                        scene, forecasts, model, procedure, sample, slice(None)
+                    )
                     if sample == "test" and case.whole_totals:
                         self.totals[model, procedure] = case.whole_totals

@@ -42,20 +42,28 @@ class FittedForecast(Forecast):
         if groups is not None:
             # The gradient of a total's log is the mean-weighted average of its rows.
             shares = (mean[rows] / max(mean[rows].sum(), 1e-300) for rows in groups)
-            x = np.stack([x[..., rows] @ share for rows, share in zip(groups, shares, strict=True)], -1)
+            x = np.stack(
+                [x[..., rows] @ share for rows, share in zip(groups, shares, strict=True)], -1
+            )
         return self.fits.log_mean_se(x)[0]
 
     def total(self, by: ArrayLike | None = None) -> Forecast:
         if (cluster := self.fits.options.cluster) and self.rows.cluster is None:
-            raise InputError(f"The total depends on which rows share a cluster. Add the column {cluster!r}.")
+            raise InputError(
+                f"The total depends on which rows share a cluster. Add the column {cluster!r}."
+            )
         return super().total(by)
 
 
 def _with_exposure(frame: pd.DataFrame, exposure: ArrayLike) -> pd.DataFrame:
     try:
-        return frame.assign(**{GIVEN_EXPOSURE: np.broadcast_to(np.asarray(exposure, float), len(frame))})
+        return frame.assign(
+            **{GIVEN_EXPOSURE: np.broadcast_to(np.asarray(exposure, float), len(frame))}
+        )
     except ValueError:
-        raise InputError(f"exposure must be a column's name, a number, or {len(frame)} numbers.") from None
+        raise InputError(
+            f"exposure must be a column's name, a number, or {len(frame)} numbers."
+        ) from None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -131,7 +139,11 @@ class Fit:
         with np.errstate(over="ignore"):
             z = self.coef / self.se
             columns = {"coef": self.coef, "se": self.se, "z": z, "p": 2 * ndtr(-z.abs())}
-            ratios = {"rate_ratio": self.coef, "lower": self.coef - reach, "upper": self.coef + reach}
+            ratios = {
+                "rate_ratio": self.coef,
+                "lower": self.coef - reach,
+                "upper": self.coef + reach,
+            }
             return pd.DataFrame(columns | {name: np.exp(logs) for name, logs in ratios.items()})
 
     def __repr__(self) -> str:
@@ -140,7 +152,9 @@ class Fit:
         if self.roles.exposure:
             facts.append(f"exposure {self.roles.exposure}".replace(GIVEN_EXPOSURE, "as given"))
         if options.family == "negbin":
-            why = " (fixed)" if options.size else " (no overdispersion)" * (self.status == "boundary")
+            why = (
+                " (fixed)" if options.size else " (no overdispersion)" * (self.status == "boundary")
+            )
             facts.append(f"size {self.size:.5g}{why}")
         facts += ["Firth estimates"] * options.firth
         facts += [f"{options.covariance} covariance"] * (options.covariance != "model")
@@ -156,14 +170,19 @@ class Fit:
         return "\n".join(lines + [self.observed.missing_note()] * bool(self.rows_dropped))
 
     def _new_rows(self, frame: pd.DataFrame) -> Rows:
-        labelled = [name for name, column in self.observed.columns.items() if isinstance(column, Labels)]
+        labelled = [
+            name for name, column in self.observed.columns.items() if isinstance(column, Labels)
+        ]
         observed = self.roles.for_forecasting(frame, labelled)
         exposed = np.flatnonzero(observed.exposure[0] > 0)
         rows = encode(self.design, self.learnt, observed.subset(exposed), self.roles.cluster)
         if len(exposed) == len(observed):
             return rows
         # A row with no exposure forecasts 0, whatever its covariates.
-        x, cluster = np.zeros((*rows.x.shape[:2], len(observed))), np.zeros((1, len(observed)), np.int64)
+        x, cluster = (
+            np.zeros((*rows.x.shape[:2], len(observed))),
+            np.zeros((1, len(observed)), np.int64),
+        )
         x[..., exposed] = rows.x
         if rows.cluster is None:
             return Rows(x, observed.exposure)
@@ -171,7 +190,12 @@ class Fit:
         return Rows(x, observed.exposure, cluster)
 
     def predict(
-        self, data: Any = None, procedure: Any = "integrated", *, exposure: ArrayLike | None = None, seed: int = 0
+        self,
+        data: Any = None,
+        procedure: Any = "integrated",
+        *,
+        exposure: ArrayLike | None = None,
+        seed: int = 0,
     ) -> Forecast:
         """Forecast the rows of `data`, by default the training rows.
 
@@ -191,23 +215,34 @@ class Fit:
             if frame is None or not self.roles.exposure:
                 raise InputError("exposure= needs new rows, and a fit that had an exposure.")
             frame = frame.drop(columns=self.roles.exposure, errors="ignore")
-            frame = _with_exposure(frame, exposure).rename(columns={GIVEN_EXPOSURE: self.roles.exposure})
+            frame = _with_exposure(frame, exposure).rename(
+                columns={GIVEN_EXPOSURE: self.roles.exposure}
+            )
         if isinstance(spec, Custom):
-            own, frame = load(spec.custom, spec.options, "forecast", False), self.data if frame is None else frame
+            own, frame = (
+                load(spec.custom, spec.options, "forecast", False),
+                self.data if frame is None else frame,
+            )
             return as_forecast(own.forecast(self, frame, generator(seed)), len(frame))
 
         rows = self.fits.rows if frame is None else self._new_rows(frame)
         mean = self.fits.mean(rows)
         if frame is not None:
-            cause = f"that is past the limit of {limits.SUPPORT.most:g}, far outside the training rows"
-            refuse_rows(~(mean[0] <= limits.SUPPORT.most), mean, frame.index, "The forecast mean", cause)
+            cause = (
+                f"that is past the limit of {limits.SUPPORT.most:g}, far outside the training rows"
+            )
+            refuse_rows(
+                ~(mean[0] <= limits.SUPPORT.most), mean, frame.index, "The forecast mean", cause
+            )
         forecaster = prepare(spec, self.fits, Streams(str(seed), np.zeros(1, np.int64)))
         if forecaster.failed[0]:
             raise InputError(forecaster.failure)
         if frame is None and not forecaster.in_sample:
             raise InputError(f"The procedure {spec.kind!r} forecasts only new rows.")
         if dropped := forecaster.refits_dropped[0]:
-            warnings.warn(f"{dropped:,} refits had no valid estimate and were left out.", stacklevel=2)
+            warnings.warn(
+                f"{dropped:,} refits had no valid estimate and were left out.", stacklevel=2
+            )
         forecast = FittedForecast.wrap(forecaster.forecast(rows, mean))
         forecast.fits, forecast.rows = self.fits, rows
         forecast.spans_constant = self.design.spans_constant

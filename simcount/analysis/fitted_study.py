@@ -53,31 +53,58 @@ def _coefficients(validation: CrossValidation, columns: Columns) -> dict[str, fl
     return given if np.allclose(predictor, np.log(fits.fitted / fits.rows.exposure)) else None
 
 
-def write_fitted_study(validation: CrossValidation, path: Path, levels: list[float], overwrite: bool) -> None:
+def write_fitted_study(
+    validation: CrossValidation, path: Path, levels: list[float], overwrite: bool
+) -> None:
     """The config goes to `path`, and its table of rows beside it."""
-    fits, observed = validation.whole.fits["negbin"], validation.observed.subset(validation.positions("train"))
+    fits, observed = (
+        validation.whole.fits["negbin"],
+        validation.observed.subset(validation.positions("train")),
+    )
     columns = {name: observed.columns[name] for name in validation.design.formula.covariates}
     if EXPOSURE in columns and not np.array_equal(np.asarray(columns[EXPOSURE]), observed.exposure):
         raise InputError(f"A study reserves the name {EXPOSURE!r}. Rename that covariate.")
     table = to_frame(columns | {EXPOSURE: observed.exposure}, 0)
-    table = table.apply(lambda c: c.cat.remove_unused_categories() if isinstance(c.dtype, pd.CategoricalDtype) else c)
+    table = table.apply(
+        lambda c: (
+            c.cat.remove_unused_categories() if isinstance(c.dtype, pd.CategoricalDtype) else c
+        )
+    )
     if (coefficients := _coefficients(validation, columns)) is None:
-        table[_LOG_RATE], coefficients = np.log(fits.fitted / observed.exposure)[0], {_LOG_RATE: 1.0}
-    rows_path, dispersion = path.with_name(f"{path.stem}_rows.parquet"), float(fits.estimates.dispersion[0])
+        table[_LOG_RATE], coefficients = (
+            np.log(fits.fitted / observed.exposure)[0],
+            {_LOG_RATE: 1.0},
+        )
+    rows_path, dispersion = (
+        path.with_name(f"{path.stem}_rows.parquet"),
+        float(fits.estimates.dispersion[0]),
+    )
     source = {"path": rows_path.name, "exposure": EXPOSURE}
     config: dict[str, Any] = {
         "seed": validation.seed,
         "replications": int(np.clip(10**7 // len(table), 100, 2000)),
         "levels": levels,
-        "truth": {"family": "negbin", "size": 1 / dispersion if dispersion else np.inf, "table": source, "coefficients": coefficients},
+        "truth": {
+            "family": "negbin",
+            "size": 1 / dispersion if dispersion else np.inf,
+            "table": source,
+            "coefficients": coefficients,
+        },
         "train": {"rows": len(table), "table": source | {"resample": False}},
         "test": {"rows": len(validation.parts["test"][0][0].positions)},
-        "models": {family: {"family": family, "formula": _right_hand_side(validation.design)} for family in validation.models},
+        "models": {
+            family: {"family": family, "formula": _right_hand_side(validation.design)}
+            for family in validation.models
+        },
         "procedures": {label: spec.model_dump() for label, spec in validation.procedures.items()},
     }
     text = _HEADER.format(name=path.name) + as_toml(config)
-    if not overwrite and (path.read_text(encoding="utf-8") != text if path.exists() else rows_path.exists()):
-        raise InputError(f"{path} or {rows_path.name} already exists. Choose another name, or pass --overwrite.")
+    if not overwrite and (
+        path.read_text(encoding="utf-8") != text if path.exists() else rows_path.exists()
+    ):
+        raise InputError(
+            f"{path} or {rows_path.name} already exists. Choose another name, or pass --overwrite."
+        )
     path.parent.mkdir(parents=True, exist_ok=True)
     with whole(path) as config_file, whole(rows_path) as rows_file:
         table.to_parquet(rows_file)

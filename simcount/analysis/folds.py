@@ -44,14 +44,21 @@ def by_column(observed: Observed, name: str) -> Scheme:
 
 def _check_count(folds: int, least: int, units: int, what: str) -> None:
     if not isinstance(folds, int | np.integer) or not least <= folds <= units:
-        raise InputError(f"folds must be a whole number from {least} to {units:,}, given the {what}, not {folds!r}.")
+        raise InputError(
+            f"folds must be a whole number from {least} to {units:,}, given the {what}, not {folds!r}."
+        )
 
 
 def shuffled(observed: Observed, folds: int, seed: int, cluster: str | None) -> Scheme:
     everyone = units = np.arange(len(observed))
     if cluster:
         units = np.unique(as_labels(observed.columns[cluster]).codes[0], return_inverse=True)[1]
-    _check_count(folds, 2, units.max() + 1, f"number of levels of {cluster!r}" if cluster else "number of rows")
+    _check_count(
+        folds,
+        2,
+        units.max() + 1,
+        f"number of levels of {cluster!r}" if cluster else "number of rows",
+    )
     fold = (generator("folds", seed).permutation(units.max() + 1) % folds)[units]
     together = f", each level of {cluster!r} kept together" if cluster else ""
     parts = [Fold(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(folds)]
@@ -70,12 +77,24 @@ def _moments(column: Column, name: str, index: pd.Index) -> np.ndarray:
 
 def forward(observed: Observed, folds: int, time: str) -> Scheme:
     """Cut time into folds + 1 periods, and forecast each from all those before it."""
-    _, moment, sizes = np.unique(_moments(observed.columns[time], time, observed.index), return_inverse=True, return_counts=True)
+    _, moment, sizes = np.unique(
+        _moments(observed.columns[time], time, observed.index),
+        return_inverse=True,
+        return_counts=True,
+    )
     _check_count(folds, 1, len(sizes) - 1, f"distinct values of {time!r}")
-    cuts = np.searchsorted(sizes.cumsum(), np.arange(1, folds + 1) * len(observed) / (folds + 1)) + 1
+    cuts = (
+        np.searchsorted(sizes.cumsum(), np.arange(1, folds + 1) * len(observed) / (folds + 1)) + 1
+    )
     # Every period keeps at least one moment, however unevenly the rows fall.
     steps = np.arange(folds)
     cuts = np.minimum(np.maximum.accumulate(cuts - steps), len(sizes) - folds) + steps
     period = np.searchsorted(cuts, moment, side="right")
-    parts = [Fold(np.flatnonzero(period < k), np.flatnonzero(period == k)) for k in range(1, folds + 1)]
-    return Scheme(f"{folds} periods of {time!r}, each forecast from those before it", np.arange(len(observed)), parts)
+    parts = [
+        Fold(np.flatnonzero(period < k), np.flatnonzero(period == k)) for k in range(1, folds + 1)
+    ]
+    return Scheme(
+        f"{folds} periods of {time!r}, each forecast from those before it",
+        np.arange(len(observed)),
+        parts,
+    )

@@ -43,14 +43,21 @@ class ManyFits:
 def _refuse(x: Floats, y: Floats, exposure: Floats, first: int) -> None:
     rules = [
         ("x", x, ~np.isfinite(x), "finite"),
-        ("y", y, ~((y >= 0) & (y <= limits.SUPPORT.most) & (y == np.floor(y))), "a whole number from 0 to 1e15"),
+        (
+            "y",
+            y,
+            ~((y >= 0) & (y <= limits.SUPPORT.most) & (y == np.floor(y))),
+            "a whole number from 0 to 1e15",
+        ),
         ("exposure", exposure, ~((exposure >= 0) & (exposure < np.inf)), "finite and not negative"),
         ("y", y, (y > 0) & (exposure == 0), "0 where the exposure is 0"),
     ]
     for name, values, bad, rule in rules:
         for place in np.argwhere(bad)[:1]:
             value = label_of(values[tuple(place)])
-            raise InputError(f"{name} must be {rule}, but is {value} in fit {first + place[0]}, row {place[1]}.")
+            raise InputError(
+                f"{name} must be {rule}, but is {value} in fit {first + place[0]}, row {place[1]}."
+            )
 
 
 def fit_many(
@@ -74,22 +81,36 @@ def fit_many(
     >>> fits.status.tolist(), round(float(np.exp(fits.coef[0, 0])), 6)
     (['ok', 'separated'], 2.0)
     """
-    given = {"size": size, "covariance": covariance, "cluster": None if cluster is None else "cluster"}
+    given = {
+        "size": size,
+        "covariance": covariance,
+        "cluster": None if cluster is None else "cluster",
+    }
     options = checked(ModelOptions, {"family": family, "firth": firth, **given})
     try:
         x, y = np.asarray(x, np.float64), np.asarray(y)
         (fits, rows), terms = y.shape, x.shape[-1]
         x = np.broadcast_to(x, (fits, rows, terms)) if x.ndim == 2 else x
         time = np.broadcast_to(np.asarray(1 if exposure is None else exposure, np.float64), y.shape)
-        codes = None if cluster is None else np.broadcast_to(as_labels(np.asarray(cluster)).codes, y.shape)
+        codes = (
+            None
+            if cluster is None
+            else np.broadcast_to(as_labels(np.asarray(cluster)).codes, y.shape)
+        )
         if x.shape != (fits, rows, terms) or 0 in (rows, terms) or y.dtype.kind not in "biuf":
             raise ValueError(f"x is {x.shape} and y is {y.shape}, of type {y.dtype}")
     except (ValueError, TypeError, IndexError) as error:
-        raise InputError(f"Expected numbers, x as (fits, rows, terms) and the rest as (fits, rows): {error}.") from None
+        raise InputError(
+            f"Expected numbers, x as (fits, rows, terms) and the rest as (fits, rows): {error}."
+        ) from None
     limits.TERMS.check(terms, "x")
     limits.ROWS.check(rows, "x")
 
-    status, coef, root = np.empty(fits, np.int64), np.empty((fits, terms)), np.empty((fits, terms, terms))
+    status, coef, root = (
+        np.empty(fits, np.int64),
+        np.empty((fits, terms)),
+        np.empty((fits, terms, terms)),
+    )
     dispersion, loglik = np.empty((2, fits))
     step = max(1, _VALUES_AT_ONCE // (rows * terms))
     for start in range(0, fits, step):
@@ -98,7 +119,9 @@ def fit_many(
         design, sound = arrange(x[some], counts, exposures)
         if not sound:
             _refuse(x[some], counts, exposures, start)
-        done = Fits.of(options, Rows(design, exposures, None if codes is None else codes[some]), counts)
+        done = Fits.of(
+            options, Rows(design, exposures, None if codes is None else codes[some]), counts
+        )
         status[some], coef[some], root[some] = done.estimates.status, done.estimates.coef, done.root
         dispersion[some], loglik[some] = done.estimates.dispersion, done.estimates.loglik
     with np.errstate(divide="ignore"):

@@ -22,7 +22,9 @@ GIVEN_EXPOSURE = "exposure="
 
 def _numeric(column: Any, name: str) -> Floats:
     if isinstance(column, Labels):
-        raise InputError(f"{name} must hold numbers, but it holds labels: {listing(column.levels, 5)}.")
+        raise InputError(
+            f"{name} must hold numbers, but it holds labels: {listing(column.levels, 5)}."
+        )
     return np.asarray(column, np.float64)
 
 
@@ -44,7 +46,13 @@ class Observed:
         if len(rows) == len(self) and (np.diff(rows) > 0).all():
             return self
         at = np.s_[:, rows]
-        return replace(self, columns=take(self.columns, at), index=self.index[rows], exposure=self.exposure[at], y=self.y[at])
+        return replace(
+            self,
+            columns=take(self.columns, at),
+            index=self.index[rows],
+            exposure=self.exposure[at],
+            y=self.y[at],
+        )
 
     def missing_note(self) -> str:
         rows = sum(self.missing.values())
@@ -61,14 +69,25 @@ class Roles:
     cluster: str | None = None
 
     @classmethod
-    def parse(cls, formula: str, available: Collection[Any], exposure: str | None, cluster: str | None, others: Collection[str | None] = ()) -> "Roles":
+    def parse(
+        cls,
+        formula: str,
+        available: Collection[Any],
+        exposure: str | None,
+        cluster: str | None,
+        others: Collection[str | None] = (),
+    ) -> "Roles":
         """A `.` in the formula stands for the available columns that have no other role."""
-        free = tuple(str(name) for name in available if name and name not in (exposure, cluster, *others))
+        free = tuple(
+            str(name) for name in available if name and name not in (exposure, cluster, *others)
+        )
         parsed = parse_formula(formula, free)
         if parsed.outcome is None or not parsed.outcome.variables:
             raise InputError(f"The formula {formula!r} needs an outcome, as in 'count ~ x'.")
         if any(exposure in offset.variables for offset in parsed.offsets):
-            raise InputError(f"{exposure!r} is both the exposure and in an offset. Give it only once.")
+            raise InputError(
+                f"{exposure!r} is both the exposure and in an offset. Give it only once."
+            )
         return cls(parsed, exposure, cluster)
 
     @property
@@ -78,7 +97,11 @@ class Roles:
     @property
     def names(self) -> list[str]:
         assert self.formula.outcome
-        return list(dict.fromkeys([*self.formula.outcome.variables, *self.predictors, *filter(None, [self.cluster])]))
+        return list(
+            dict.fromkeys(
+                [*self.formula.outcome.variables, *self.predictors, *filter(None, [self.cluster])]
+            )
+        )
 
     @property
     def labels(self) -> set[str]:
@@ -91,7 +114,9 @@ class Roles:
         given = np.ones((1, len(index)))
         if self.exposure:
             given = _numeric(columns[self.exposure], f"The exposure {self.exposure!r}")
-            refuse_rows(given[0] < 0, given, index, repr(self.exposure), "an exposure cannot be negative")
+            refuse_rows(
+                given[0] < 0, given, index, repr(self.exposure), "an exposure cannot be negative"
+            )
         exposure = self.formula.exposure(columns, given)
         if self.formula.offsets:
             name = " + ".join(f"offset({offset.text})" for offset in self.formula.offsets)
@@ -99,12 +124,17 @@ class Roles:
             refuse_rows(~np.isfinite(exposure[0]), exposure, index, f"exp({name})", cause)
         return exposure
 
-    def for_fitting(self, frame: pd.DataFrame, also: Collection[str] = (), also_labels: Collection[str] = ()) -> Observed:
+    def for_fitting(
+        self, frame: pd.DataFrame, also: Collection[str] = (), also_labels: Collection[str] = ()
+    ) -> Observed:
         """The rows that are complete and have some exposure."""
         outcome = self.formula.outcome
         assert outcome
         labels = self.labels | (set(also_labels) - set(self.formula.covariates))
-        columns, index = read_columns(frame, dict.fromkeys([*self.names, *also]), labels), frame.index
+        columns, index = (
+            read_columns(frame, dict.fromkeys([*self.names, *also]), labels),
+            frame.index,
+        )
         incomplete, missing = np.zeros(len(frame), bool), {}
         for name, column in columns.items():
             if (gaps := is_missing(column) & ~incomplete).any():
@@ -119,19 +149,27 @@ class Roles:
         exposed = np.flatnonzero(exposure[0] > 0)
         observed = Observed(columns, index, exposure, y, missing, len(index) - len(exposed))
         if len(exposed) == 0:
-            raise InputError(f"There are no rows to fit. {observed.missing_note() if missing else ''}".strip())
+            raise InputError(
+                f"There are no rows to fit. {observed.missing_note() if missing else ''}".strip()
+            )
         return observed.subset(exposed)
 
     def for_forecasting(self, frame: pd.DataFrame, labels: Collection[str]) -> Observed:
         """Every row, so that forecasts line up with the frame. The cluster is optional."""
         if self.exposure and self.exposure not in frame.columns:
-            fix = "Pass exposure= here too" if self.exposure == GIVEN_EXPOSURE else f"Add the column {self.exposure!r}"
+            fix = (
+                "Pass exposure= here too"
+                if self.exposure == GIVEN_EXPOSURE
+                else f"Add the column {self.exposure!r}"
+            )
             raise InputError(f"The fit used an exposure, and the new rows have none. {fix}.")
         names = self.predictors + [self.cluster] * (self.cluster in frame.columns)
         columns = read_columns(frame, dict.fromkeys(map(str, names)), {*self.labels, *labels})
         for name, column in columns.items():
             for position in np.flatnonzero(is_missing(column))[:1]:
-                raise InputError(f"{name!r} is missing in {row_name(frame.index, position)}, so it cannot be forecast. Fill it in, or drop the row.")
+                raise InputError(
+                    f"{name!r} is missing in {row_name(frame.index, position)}, so it cannot be forecast. Fill it in, or drop the row."
+                )
         exposure = self._exposure(columns, frame.index)
         return Observed(columns, frame.index, exposure, np.zeros(exposure.shape))
 

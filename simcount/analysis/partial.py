@@ -38,7 +38,13 @@ class PartialFit:
     blind: dict[str, Floats]  # for each cause, the directions that were lost
 
     @classmethod
-    def of(cls, design: Design, training: Observed, models: Mapping[str, ModelOptions], cluster: str | None) -> "PartialFit":
+    def of(
+        cls,
+        design: Design,
+        training: Observed,
+        models: Mapping[str, ModelOptions],
+        cluster: str | None,
+    ) -> "PartialFit":
         learnt = Learnt()
         rows, y = encode(design, learnt, training, cluster), training.y
         used, dependent, blind = np.ones(len(training), bool), np.zeros(len(design.names), bool), {}
@@ -52,7 +58,11 @@ class PartialFit:
                 used &= ~separation.rows
                 dependent, blind[ALL_ZERO] = dependencies(x, used)
             if not dependent.all():
-                rows, y, others = rows.subset(np.flatnonzero(used), np.flatnonzero(~dependent)), y[:, used], list(models)
+                rows, y, others = (
+                    rows.subset(np.flatnonzero(used), np.flatnonzero(~dependent)),
+                    y[:, used],
+                    list(models),
+                )
         fits |= {label: Fits.of(models[label], rows, y) for label in others}
         return cls(design, learnt, fits, np.flatnonzero(used), np.flatnonzero(~dependent), blind)
 

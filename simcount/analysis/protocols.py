@@ -26,7 +26,9 @@ class Model(Protocol):
 
 
 class Procedure(Protocol):
-    def forecast(self, fit: "Fit", rows: pd.DataFrame, rng: np.random.Generator) -> Forecast | CountDistribution:
+    def forecast(
+        self, fit: "Fit", rows: pd.DataFrame, rng: np.random.Generator
+    ) -> Forecast | CountDistribution:
         """One distribution for each row, from a fit of one of simcount's own models."""
 
 
@@ -42,7 +44,9 @@ def as_forecast(answer: Any, rows: int) -> Forecast:
     if isinstance(answer, CountDistribution) and callable(answer.mean):
         answer = Forecast.from_distribution(answer)
     if not isinstance(answer, Forecast):
-        raise InputError(f"Expected a Forecast or a frozen scipy distribution, not {type(answer).__name__}.")
+        raise InputError(
+            f"Expected a Forecast or a frozen scipy distribution, not {type(answer).__name__}."
+        )
     if answer.shape != (rows,):
         raise InputError(f"Expected a forecast of {rows} rows, not one of shape {answer.shape}.")
     return answer
@@ -65,7 +69,9 @@ def load(piece: Any, options: dict[str, Any], method: str, allow_code: bool) -> 
         try:
             piece = piece(**options)
         except Exception as error:
-            raise InputError(f"Cannot make {name!r} with the options {options}: {error!r}.") from error
+            raise InputError(
+                f"Cannot make {name!r} with the options {options}: {error!r}."
+            ) from error
     elif options:
         raise InputError(f"{name!r} is not a class, so it takes no options.")
     if not callable(getattr(piece, method, None)):

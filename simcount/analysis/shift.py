@@ -22,14 +22,18 @@ def _spread(values: Floats) -> str:
 def _compare_numbers(train: Floats, test: Floats) -> tuple[float, float, str]:
     train, test = np.sort(train), np.sort(test)
     both = np.r_[train, test]
-    gaps = np.searchsorted(train, both, "right") / len(train) - np.searchsorted(test, both, "right") / len(test)
+    gaps = np.searchsorted(train, both, "right") / len(train) - np.searchsorted(
+        test, both, "right"
+    ) / len(test)
     distance = np.abs(gaps).max()
     p_value = kolmogorov(distance * np.sqrt(len(train) * len(test) / len(both)))
     return distance, p_value, f"has {_spread(test)} against {_spread(train)} in training"
 
 
 def _compare_labels(train: Labels, test: Labels) -> tuple[float, float, str]:
-    counts = np.array([np.bincount(side.codes, minlength=len(train.levels)) for side in (train, test)])
+    counts = np.array(
+        [np.bincount(side.codes, minlength=len(train.levels)) for side in (train, test)]
+    )
     shares = counts / counts.sum(axis=1, keepdims=True)
     expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
     common = expected.min(axis=0) >= 1

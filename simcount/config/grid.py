@@ -70,7 +70,9 @@ def _filled(value: Any, chosen: dict[str, Any], read: set[str], path: str) -> An
     return found
 
 
-def _population(truth: dict[str, Any], own: dict[str, Any], sample: str, varied: bool) -> Population:
+def _population(
+    truth: dict[str, Any], own: dict[str, Any], sample: str, varied: bool
+) -> Population:
     merged = truth | own
     for key in _REPLACED_ONE_BY_ONE:
         if isinstance(truth.get(key), dict) and isinstance(own.get(key), dict):

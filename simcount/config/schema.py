@@ -68,7 +68,9 @@ NonNegative = Annotated[Number, Field(ge=0)]
 Probability = Annotated[Number, Field(ge=0, le=1)]
 Level = Annotated[float, AfterValidator(check_level)]
 Size = Annotated[
-    float, BeforeValidator(lambda given: math.inf if given == "inf" else given), AfterValidator(_size)
+    float,
+    BeforeValidator(lambda given: math.inf if given == "inf" else given),
+    AfterValidator(_size),
 ]
 
 

@@ -8,7 +8,15 @@ from simcount import limits
 from simcount.config.models import AnyModel, AnyProcedure
 from simcount.config.schema import Count, Level, Table, Whole, within
 
-DEFAULT_STATISTICS = ("coverage", "totals", "groups", "frequencies", "pit", "scores", "coefficients")
+DEFAULT_STATISTICS = (
+    "coverage",
+    "totals",
+    "groups",
+    "frequencies",
+    "pit",
+    "scores",
+    "coefficients",
+)
 SAMPLES = ("train", "test")
 
 

@@ -42,7 +42,9 @@ def decimal_marks(columns: Iterable[pa.Array]) -> set[str]:
 
 def _as_numbers(text: pa.Array, mark: str) -> pa.Array:
     digits = pc.replace_substring_regex(text, f"[{_OTHER_MARK[mark]}{_GAPS}]", "")
-    return pc.cast(pc.replace_substring(pc.replace_substring(digits, mark, "."), "\u2212", "-"), pa.float64())
+    return pc.cast(
+        pc.replace_substring(pc.replace_substring(digits, mark, "."), "\u2212", "-"), pa.float64()
+    )
 
 
 def _numbers(text: pa.Array, name: str, index: pd.Index, marks: set[str]) -> pa.Array | None:
@@ -68,11 +70,27 @@ def _refuse_doubtful_labels(labels: pd.Series, text: pa.Array, name: str) -> Non
     declare = f"or write C({name}) if they are labels"
     if numeric.to_numpy(False).sum() == words.count():
         odd = ~pc.fill_null(_is_number(present, "."), True).to_numpy(False)
-        refuse_rows(odd, labels.to_numpy(), labels.index, repr(name), "its column mixes decimal commas with points")
-    with_units = words.str.fullmatch(r"[-+(]?[$€£¥]?\s?[-+]?[\d.,]+\s?[%$€£¥]?\)?").fillna(False).to_numpy(bool)
+        refuse_rows(
+            odd,
+            labels.to_numpy(),
+            labels.index,
+            repr(name),
+            "its column mixes decimal commas with points",
+        )
+    with_units = (
+        words.str.fullmatch(r"[-+(]?[$€£¥]?\s?[-+]?[\d.,]+\s?[%$€£¥]?\)?")
+        .fillna(False)
+        .to_numpy(bool)
+    )
     if with_units.sum() > words.count() / 2:
         odd = with_units & ~numeric.to_numpy(False)
-        refuse_rows(odd, labels.to_numpy(), labels.index, repr(name), f"save it as a plain number, {declare}")
+        refuse_rows(
+            odd,
+            labels.to_numpy(),
+            labels.index,
+            repr(name),
+            f"save it as a plain number, {declare}",
+        )
     levels = labels.dropna().drop_duplicates()
     folded = levels.str.casefold().str.replace(r"\s+", " ", regex=True)
     for position in folded.duplicated().to_numpy().nonzero()[0]:
@@ -93,7 +111,9 @@ def typed(text: pa.Array, name: str, index: pd.Index, marks: set[str], declared:
     """`text` is trimmed. `marks` are the file's decimal marks, and `declared` means labels."""
     if declared:
         # Codes such as 3.0 and 3 agree, but 01 and NA keep their spelling.
-        plain = pc.match_substring_regex(text, r"^(-?(0|[1-9]\d{0,14})([.,]0{1,2})?|-?\d+\.\d*[1-9]|)$")
+        plain = pc.match_substring_regex(
+            text, r"^(-?(0|[1-9]\d{0,14})([.,]0{1,2})?|-?\d+\.\d*[1-9]|)$"
+        )
         numbers = _numbers(text, name, index, marks or {"."}) if pc.all(plain).as_py() else None
     else:
         numbers = _numbers(text, name, index, marks)

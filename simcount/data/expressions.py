@@ -149,7 +149,9 @@ def parse_expression(text: str) -> Expression:
         tree = _Vetter().visit(ast.parse(source, mode="eval").body)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         cause = error.msg if isinstance(error, SyntaxError) else str(error)
-        raise InputError(f"Cannot use {text!r}: {cause}{'' if cause[-1:] in '.?' else '.'}") from None
+        raise InputError(
+            f"Cannot use {text!r}: {cause}{'' if cause[-1:] in '.?' else '.'}"
+        ) from None
     expression = Expression(text, tree)
     if expression.function in ("I", "offset") and len(tree.args) != 1:
         raise InputError(f"Cannot use {text!r}: {expression.function}() takes one argument.")
@@ -174,7 +176,9 @@ def _compare(operator: ast.cmpop, left: Any, right: Any) -> Any:
     return ~matches if isinstance(operator, ast.NotEq | ast.NotIn) else matches
 
 
-def _as_factor(column: Any, reference: Any = None, *, ref: Any = None, levels: Any = None) -> Labels:
+def _as_factor(
+    column: Any, reference: Any = None, *, ref: Any = None, levels: Any = None
+) -> Labels:
     labels = as_labels(column if isinstance(column, Labels) else np.asarray(column))
     chosen = ref if reference is None else reference
     first = [label_of(level) for level in ([] if chosen is None else [chosen]) + (levels or [])]
@@ -220,7 +224,9 @@ def _evaluate(node: ast.expr, columns: Columns, learnt: Learnt) -> Any:
         case ast.BinOp(left=left, op=operator, right=right):
             return _OPERATORS[type(operator)](_numeric(value(left)), _numeric(value(right)))
         case ast.BoolOp(op=operator, values=operands):
-            return functools.reduce(_OPERATORS[type(operator)], [_numeric(value(v)) for v in operands])
+            return functools.reduce(
+                _OPERATORS[type(operator)], [_numeric(value(v)) for v in operands]
+            )
         case ast.Compare(left=left, ops=operators, comparators=rest):
             sides = [value(side) for side in (left, *rest)]
             return functools.reduce(np.logical_and, map(_compare, operators, sides, sides[1:]))

@@ -58,7 +58,9 @@ class TableFile:
         self._assumed = not (decimal or evident)
 
     def _keep_data_rows(self) -> None:
-        filled = functools.reduce(np.add, (pc.not_equal(c, "").to_numpy(False).astype(np.int16) for c in self._columns))
+        filled = functools.reduce(
+            np.add, (pc.not_equal(c, "").to_numpy(False).astype(np.int16) for c in self._columns)
+        )
         keep = filled > 0
         # Files pasted together repeat their header.
         repeats = (pc.equal(c, name) for c, name in zip(self._columns, self.names, strict=True))
@@ -68,7 +70,9 @@ class TableFile:
             first = next(filter(None, cells))
             note = filled[last] == 1 and len(cells) > 1 and cells[0] and " " in first
             label = self._columns[cells.index(first)]
-            total = folded(first).rstrip(":") in _TOTALS and pc.sum(pc.equal(label, first)).as_py() == 1
+            total = (
+                folded(first).rstrip(":") in _TOTALS and pc.sum(pc.equal(label, first)).as_py() == 1
+            )
             if not (note or total):
                 break
             keep[last] = False
@@ -83,9 +87,13 @@ class TableFile:
         exact = [i for i, own in enumerate(self.names) if own == name]
         found = exact or [i for i, own in enumerate(self.names) if folded(own) == folded(name)]
         if not found:
-            raise InputError(f"{self._path} has no column {name!r}. {suggestion(name, filter(None, self.names))}")
+            raise InputError(
+                f"{self._path} has no column {name!r}. {suggestion(name, filter(None, self.names))}"
+            )
         if len(found) > 1:
-            raise InputError(f"{self._path} has {len(found)} columns named {name!r}. Rename all but one.")
+            raise InputError(
+                f"{self._path} has {len(found)} columns named {name!r}. Rename all but one."
+            )
         return found[0]
 
     def has(self, name: str) -> bool:
@@ -101,7 +109,9 @@ class TableFile:
                 columns[name] = column.to_pandas().set_axis(index)
                 continue
             doubtful = self._assumed and pc.any(pc.match_substring(column, ",")).as_py()
-            columns[name] = typed(column, name, index, set() if doubtful else self._marks, name in labels)
+            columns[name] = typed(
+                column, name, index, set() if doubtful else self._marks, name in labels
+            )
         return pd.DataFrame(columns, index, copy=False)
 
     def as_written(self) -> pd.DataFrame:

@@ -81,7 +81,9 @@ def _parse(text: str, available: tuple[str, ...]) -> Formula:
         _refuse_huge_expansion(list(tokenize(source)))
         sides = _PARSER.get_terms(source, context={"__formulaic_variables_available__": available})
     except (FormulaicError, SyntaxError) as error:
-        raise InputError(f"Cannot read the formula {text!r}: {str(error).splitlines()[0]}") from None
+        raise InputError(
+            f"Cannot read the formula {text!r}: {str(error).splitlines()[0]}"
+        ) from None
     as_typed = {expression.key: expression for expression in reversed(typed)}
 
     def expression(factor: Factor) -> Expression:

@@ -34,7 +34,9 @@ def refuse_rows(bad: Bools, values: AnyArray, index: pd.Index, name: str, cause:
         value = values.ravel()[first]
         shown = repr(value) if isinstance(value, str) else label_of(value)
         more = f" So do {others:,} more rows." if others > 1 else " So does one more." * others
-        raise InputError(f"{name} has the value {shown} in {row_name(index, first)}: {cause}.{more}")
+        raise InputError(
+            f"{name} has the value {shown} in {row_name(index, first)}: {cause}.{more}"
+        )
 
 
 def refuse_bad_counts(counts: Floats, index: pd.Index, name: str) -> None:
@@ -49,7 +51,9 @@ def refuse_stray_words(text: pd.Series, is_number: Bools, name: str) -> None:
     """Mostly numbers with some words is a damaged column far more often than a factor."""
     words = text.notna().to_numpy() & ~is_number
     if is_number.sum() >= words.sum():
-        cause = f"the column otherwise holds numbers. Mend it, or write C({name}) if they are labels"
+        cause = (
+            f"the column otherwise holds numbers. Mend it, or write C({name}) if they are labels"
+        )
         refuse_rows(words, text.to_numpy(object), text.index, repr(name), cause)
 
 
@@ -88,7 +92,9 @@ def series_named(frame: pd.DataFrame, name: str) -> pd.Series:
     return series
 
 
-def read_columns(frame: pd.DataFrame, names: Iterable[str], labels: Collection[str] = ()) -> Columns:
+def read_columns(
+    frame: pd.DataFrame, names: Iterable[str], labels: Collection[str] = ()
+) -> Columns:
     """The named columns as a batch of one. Those in `labels` may mix numbers and words."""
     limits.ROWS.check(len(frame), "data")
     return {name: _column(series_named(frame, name), name, name in labels) for name in names}

@@ -32,7 +32,9 @@ def folded(name: str) -> str:
     return " ".join(name.replace("\ufeff", "").split()).casefold()
 
 
-def _find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> tuple[tuple[int, ...], int]:
+def _find_header(
+    rows: Sequence[Sequence[str]], wanted: Collection[str]
+) -> tuple[tuple[int, ...], int]:
     """How well the best row does as a header, and which it is: titles may stand above it."""
     keys = set(map(folded, wanted))
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
@@ -49,14 +51,20 @@ def _find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> tupl
 
 def _csv_head(head: str, delimiter: str) -> list[list[str]]:
     try:
-        return list(itertools.islice(csv.reader(io.StringIO(head, newline=""), delimiter=delimiter), _HEAD_ROWS))
+        return list(
+            itertools.islice(
+                csv.reader(io.StringIO(head, newline=""), delimiter=delimiter), _HEAD_ROWS
+            )
+        )
     except csv.Error:
         return []
 
 
 def _text_columns(rows: Sequence[Sequence[str]], width: int) -> list[pa.Array]:
     padded = ([*row, *[""] * (width - len(row))] for row in rows)
-    return [pa.array(column, pa.string()) for column in zip(*padded, strict=True)] or [pa.array([], pa.string())] * width
+    return [pa.array(column, pa.string()) for column in zip(*padded, strict=True)] or [
+        pa.array([], pa.string())
+    ] * width
 
 
 def read_delimited(path: Path, wanted: Collection[str]) -> Sheet:
@@ -80,10 +88,17 @@ def read_delimited(path: Path, wanted: Collection[str]) -> Sheet:
     table = pyarrow.csv.read_csv(
         data,
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
-        pyarrow.csv.ParseOptions(delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside),
+        pyarrow.csv.ParseOptions(
+            delimiter=delimiter,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
     )
-    rows = np.setdiff1d(np.arange(1, 1 + len(table) + len(uneven)), list(uneven), assume_unique=True)
+    rows = np.setdiff1d(
+        np.arange(1, 1 + len(table) + len(uneven)), list(uneven), assume_unique=True
+    )
     titles = int(np.searchsorted(rows, position + 1, side="right"))
     rows, columns = rows[titles:], [column[titles:].combine_chunks() for column in table.columns]
     uneven = {number: cells for number, cells in uneven.items() if number > position + 1}
@@ -96,7 +111,9 @@ def read_delimited(path: Path, wanted: Collection[str]) -> Sheet:
     if uneven:
         extra = _text_columns([cells[: len(header)] for cells in uneven.values()], len(header))
         rows = np.r_[rows, list(uneven)]
-        columns = [pa.concat_arrays(pair).take(rows.argsort()) for pair in zip(columns, extra, strict=True)]
+        columns = [
+            pa.concat_arrays(pair).take(rows.argsort()) for pair in zip(columns, extra, strict=True)
+        ]
     return Sheet(header, columns, np.sort(rows), set() if delimiter == ";" else {"."})
 
 
@@ -109,7 +126,9 @@ def read_workbook(path: Path, wanted: Collection[str]) -> Sheet:
         raise InputError(f"{path} cannot be read as a workbook: {error}.") from None
 
     def cells(sheet: python_calamine.CalamineSheet, rows: int | None) -> list[list[str]]:
-        return [list(map(label_of, row)) for row in sheet.to_python(skip_empty_area=False, nrows=rows)]
+        return [
+            list(map(label_of, row)) for row in sheet.to_python(skip_empty_area=False, nrows=rows)
+        ]
 
     sheet = max(sheets, key=lambda sheet: _find_header(cells(sheet, _HEAD_ROWS), wanted)[0][:2])
     rows = cells(sheet, None)

@@ -23,7 +23,9 @@ def levels_of(column: AnyArray | Labels, name: str) -> tuple[str, ...]:
     # A condition has both its levels, whichever occur here.
     levels = labels.present() if isinstance(column, Labels) else labels.levels
     if len(levels) > _MOST_LABELS:
-        raise InputError(f"{name!r} has {len(levels):,} levels, past the limit of {_MOST_LABELS} to report by.")
+        raise InputError(
+            f"{name!r} has {len(levels):,} levels, past the limit of {_MOST_LABELS} to report by."
+        )
     return levels
 
 

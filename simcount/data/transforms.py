@@ -100,7 +100,9 @@ def bs(
     order = _count(degree, "the degree") + 1
     least = order - (not include_intercept)
     inner = 0 if df is None else _count(df, "df", least) - least
-    breaks = _knots(x, None if knots is None else np.atleast_1d(knots), inner, lower_bound, upper_bound)
+    breaks = _knots(
+        x, None if knots is None else np.atleast_1d(knots), inner, lower_bound, upper_bound
+    )
     t = np.pad(breaks, ((order - 1, order - 1), (0, 0), (0, 0)), mode="edge")
 
     def apply(new: Floats) -> list[Floats]:

@@ -146,7 +146,9 @@ class Distribution(ABC):
 
     def interval(self, levels: Sequence[float]) -> tuple[Floats, Floats]:
         """The lower and the upper ends, each (levels, replicates, rows)."""
-        ends = self.quantile(np.array(interval_probabilities(levels))[:, None, None] + 0 * self.mean)
+        ends = self.quantile(
+            np.array(interval_probabilities(levels))[:, None, None] + 0 * self.mean
+        )
         return ends[: len(levels)], ends[len(levels) :]
 
     def sample(self, rng: np.random.Generator, size: int) -> Floats:

@@ -45,7 +45,9 @@ class Forecast:
     shape: tuple[int, ...]
     groups: pd.Index | None = None  # of a total by group, its labels
 
-    def __init__(self, mean: ArrayLike, size: ArrayLike = math.inf, log_mean_se: ArrayLike = 0) -> None:
+    def __init__(
+        self, mean: ArrayLike, size: ArrayLike = math.inf, log_mean_se: ArrayLike = 0
+    ) -> None:
         mean = _numbers(mean, "A mean", lambda m: np.isfinite(m) & (m >= 0), "finite and 0 or more")
         size = _numbers(size, "A size", lambda size: size >= 1e-100, "positive")
         error = _numbers(log_mean_se, "A standard error", lambda se: se >= 0, "0 or more")
@@ -193,7 +195,9 @@ class Forecast:
         (array([ 0., 13.]), array([ 5., 28.]))
         """
         check_level(level)
-        if isinstance(self.distribution, IntervalsOnly) and (why := self.distribution.why_not(level)):
+        if isinstance(self.distribution, IntervalsOnly) and (
+            why := self.distribution.why_not(level)
+        ):
             raise InputError(why)
         lower, upper = self.distribution.interval([level])
         return self._shaped(lower), self._shaped(upper)

@@ -85,7 +85,9 @@ class Mixture(Surveyed):
             mass = self._mass(counts) if self.parts.weight.shape[1] > 32 else np.zeros(counts.shape)
         logs = np.log(np.maximum(mass, _SMALL))
         rare = np.flatnonzero(mass <= _SMALL)
-        logs.flat[rare] = pointwise.log_pmfs(self.parts, rare % self.mean.size, counts.ravel()[rare])
+        logs.flat[rare] = pointwise.log_pmfs(
+            self.parts, rare % self.mean.size, counts.ravel()[rare]
+        )
         if not self.mean.all():
             logs = np.where(self.mean > 0, logs, np.where(counts > 0, -np.inf, 0))
         return logs

@@ -27,7 +27,9 @@ class Empirical(Surveyed):
         for replicate, rows, counts in self.pieces():
             counts, draws = np.sort(counts, axis=1), counts.shape[1]
             rank = np.ceil((questions.probability[:, replicate, rows] - TIE) * draws).astype(int)
-            questions.count[:asked, replicate, rows] = counts[np.arange(len(counts)), (rank - 1).clip(0)]
+            questions.count[:asked, replicate, rows] = counts[
+                np.arange(len(counts)), (rank - 1).clip(0)
+            ]
             for question, count in enumerate(questions.count[:, replicate, rows, None]):
                 questions.below[question, replicate, rows] = (counts < count).mean(axis=1)
                 questions.at[question, replicate, rows] = (counts <= count).mean(axis=1)

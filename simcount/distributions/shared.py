@@ -62,9 +62,12 @@ def shared_nodes(parts: Mixtures, root: Floats) -> Iterator[tuple[Ints, Mixtures
             node = (own.weight.cumsum(axis=1)[:, :-1, None] < uniform).sum(axis=1)
             shift = np.take_along_axis(own.shift, node[:, None], axis=2)
             shift += (root[some].swapaxes(1, 2) @ axes[some]) @ normal
-            yield some, own._replace(
-                weight=np.full(node.shape, 1 / count),
-                dispersion=np.take_along_axis(own.dispersion, node, axis=1),
-                shift=shift,
-                spread=np.empty((len(some), 0)),
+            yield (
+                some,
+                own._replace(
+                    weight=np.full(node.shape, 1 / count),
+                    dispersion=np.take_along_axis(own.dispersion, node, axis=1),
+                    shift=shift,
+                    spread=np.empty((len(some), 0)),
+                ),
             )

@@ -20,7 +20,9 @@ class Dependence(NamedTuple):
     cluster: Ints  # (replicates, rows)
     strength: Floats  # by replicate
 
-    def draw(self, rng: np.random.Generator, replicate: int, dispersion: Floats) -> tuple[Floats, Floats]:
+    def draw(
+        self, rng: np.random.Generator, replicate: int, dispersion: Floats
+    ) -> tuple[Floats, Floats]:
         """Gamma effects shared within clusters, and the dispersion that is left for the rows."""
         strength, cluster = max(self.strength[replicate], 1e-40), self.cluster[replicate]
         effects = rng.gamma(1 / strength, strength, (len(dispersion), cluster.max() + 1))
@@ -67,7 +69,9 @@ class Total(Surveyed):
         cluster = self._dependence.cluster[:, rows]
         for some in [everyone] if (cluster == cluster[0]).all() else everyone[:, None]:
             codes = cluster[some[0]]
-            own = _rows_of(Mixtures(*(array[some] for array in parts)), codes.argsort(kind="stable"))
+            own = _rows_of(
+                Mixtures(*(array[some] for array in parts)), codes.argsort(kind="stable")
+            )
             ends = np.unique(codes, return_counts=True)[1].cumsum()
             yield some, own, Clusters(ends, self._dependence.strength[some])
 
@@ -76,7 +80,9 @@ class Total(Surveyed):
         for group, rows in enumerate(self._groups):
             for some, parts, clusters in self._arranged(rows):
                 batches = [(np.arange(len(some)), parts)]
-                for among, nodes in batches if self._root is None else shared_nodes(parts, self._root[some]):
+                for among, nodes in (
+                    batches if self._root is None else shared_nodes(parts, self._root[some])
+                ):
                     where = np.s_[:, some[among], group : group + 1]
                     own = Survey(*(dense(array[where]) for array in questions))
                     strengths = clusters._replace(dependence=clusters.dependence[among])

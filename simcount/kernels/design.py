@@ -45,7 +45,9 @@ def _arrange(x: Floats, y: Floats, exposure: Floats, out: Floats) -> bool:
             faults += not largest_magnitude(out[fit, term]) < np.inf
         for i in range(len(counts)):
             possible = LARGEST_MEAN if time[i] > 0.0 else 0.0
-            whole = (counts[i] >= 0.0) & (counts[i] <= possible) & (counts[i] == np.floor(counts[i]))
+            whole = (
+                (counts[i] >= 0.0) & (counts[i] <= possible) & (counts[i] == np.floor(counts[i]))
+            )
             faults += not (whole & (time[i] >= 0.0) & (time[i] < np.inf))
     return faults == 0
 

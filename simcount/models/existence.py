@@ -58,7 +58,9 @@ def _collinearity(x: Floats, used: Bools, names: Sequence[str]) -> str:
         return f"There are {len(x)} terms but only {used.sum()} usable rows: {listing(names)}."
     dependent, null_vectors = dependencies(x, used)
     causes = []
-    for position, null_vector in list(zip(np.flatnonzero(dependent), null_vectors, strict=True))[:5]:
+    for position, null_vector in list(zip(np.flatnonzero(dependent), null_vectors, strict=True))[
+        :5
+    ]:
         name = names[position]
         others = [other for other in _involved(null_vector, x[:, used], names) if other != name]
         cause = f"a combination of {listing(others)}" if others else "0 in every row"
@@ -82,7 +84,9 @@ def _separation(x: Floats, y: Floats, used: Bools, names: Sequence[str]) -> str:
     )
 
 
-def why_no_estimate(status: int, x: Floats, y: Floats, used: Bools, names: Sequence[str]) -> FitError:
+def why_no_estimate(
+    status: int, x: Floats, y: Floats, used: Bools, names: Sequence[str]
+) -> FitError:
     """The error for one data set whose fit is not valid."""
     if status == RANK_DEFICIENT:
         message = _collinearity(x, used, names)

@@ -37,7 +37,9 @@ def estimate(
             out.status[fit] = SEPARATED
             continue
         alone = design[None], counts[None], time[None], dispersion[fit : fit + 1]
-        for values, again in zip(out, fit_batch(*alone, penalized=firth, careful=True), strict=True):
+        for values, again in zip(
+            out, fit_batch(*alone, penalized=firth, careful=True), strict=True
+        ):
             values[fit] = again[0]
     return out
 
@@ -100,7 +102,9 @@ class Fits:
         return means(self.rows.x, self.estimates.coef, self.rows.exposure)
 
     def mean(self, rows: Rows) -> Floats:
-        return self.fitted if rows is self.rows else means(rows.x, self.estimates.coef, rows.exposure)
+        return (
+            self.fitted if rows is self.rows else means(rows.x, self.estimates.coef, rows.exposure)
+        )
 
     @cached_property
     def se(self) -> Floats:

@@ -71,7 +71,9 @@ class ConformalForecaster(Forecaster):
         fits, rows = self.fits, self.fits.rows
         held = held_out_half(self.streams, fits.y.shape[1])
         dispersion = given_dispersion(fits.options, len(fits))
-        half = estimate(rows.x, fits.y * ~held, rows.exposure * ~held, dispersion, fits.options.firth)
+        half = estimate(
+            rows.x, fits.y * ~held, rows.exposure * ~held, dispersion, fits.options.firth
+        )
         self.failed = half.status > BOUNDARY
         self._coef, self._dispersion = np.nan_to_num(half.coef), np.nan_to_num(half.dispersion)
         self._scores = scores(fits.y, *self._center_and_sd(rows))[held].reshape(len(fits), -1)

@@ -35,25 +35,38 @@ def compare(
     >>> bool(gain.difference > 10 * gain.difference_mcse)
     True
     """
-    kept = [str(name).removesuffix("_replicates") for name in result if str(name).endswith("_replicates")]
+    kept = [
+        str(name).removesuffix("_replicates")
+        for name in result
+        if str(name).endswith("_replicates")
+    ]
     if not kept:
         raise InputError("A paired comparison needs a study run with keep_replicates = true.")
     if statistic not in kept:
-        raise InputError(f"The result has no statistic {statistic!r}. {suggestion(statistic, kept)}")
+        raise InputError(
+            f"The result has no statistic {statistic!r}. {suggestion(statistic, kept)}"
+        )
     if statistic in STATISTICS and STATISTICS[statistic].across != "mean":
         raise InputError(f"{statistic} is taken across replicates, so it has no paired difference.")
     values = result[f"{statistic}_replicates"]
     given = {dim: labels for dim, labels in (("model", model), ("procedure", procedure)) if labels}
-    pairs = {dim: [labels] * 2 if isinstance(labels, str) else labels for dim, labels in given.items()}
-    if all(isinstance(labels, str) for labels in given.values()) or {*map(len, pairs.values())} != {2}:
+    pairs = {
+        dim: [labels] * 2 if isinstance(labels, str) else labels for dim, labels in given.items()
+    }
+    if all(isinstance(labels, str) for labels in given.values()) or {*map(len, pairs.values())} != {
+        2
+    }:
         raise InputError("Give a pair to compare, such as procedure=('draws', 'plugin').")
     for dim, labels in pairs.items():
         if dim not in values.dims:
             raise InputError(f"{statistic} does not depend on the {dim}.")
         for label in set(labels) - set(values[dim].values):
-            raise InputError(f"There is no {dim} {label!r}. {suggestion(label, values[dim].values)}")
+            raise InputError(
+                f"There is no {dim} {label!r}. {suggestion(label, values[dim].values)}"
+            )
     first, second = (
-        values.sel({dim: labels[side] for dim, labels in pairs.items()}, drop=True) for side in (0, 1)
+        values.sel({dim: labels[side] for dim, labels in pairs.items()}, drop=True)
+        for side in (0, 1)
     )
     if ratio:
         first, second = (xr.apply_ufunc(np.log, side.where(side > 0)) for side in (first, second))

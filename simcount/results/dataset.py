@@ -33,8 +33,20 @@ DIMENSIONS = {
 
 
 def versions() -> dict[str, str]:
-    libraries = ("simcount", "numpy", "scipy", "numba", "llvmlite", "pandas", "formulaic", "xarray", "dask")
-    return {"python": platform.python_version()} | {name: importlib.metadata.version(name) for name in libraries}
+    libraries = (
+        "simcount",
+        "numpy",
+        "scipy",
+        "numba",
+        "llvmlite",
+        "pandas",
+        "formulaic",
+        "xarray",
+        "dask",
+    )
+    return {"python": platform.python_version()} | {
+        name: importlib.metadata.version(name) for name in libraries
+    }
 
 
 def labelled(
@@ -46,7 +58,10 @@ def labelled(
     used = {dim for dims, _, _ in variables.values() for dim in dims}
     attributes = {"format_version": FORMAT_VERSION, **attributes, "versions": versions()}
     return xr.Dataset(
-        {name: (dims, values, {"description": about}) for name, (dims, values, about) in variables.items()},
+        {
+            name: (dims, values, {"description": about})
+            for name, (dims, values, about) in variables.items()
+        },
         {
             dim: (dim, labels, {"description": DIMENSIONS.get(dim, "A varied setting.")})
             for dim, labels in coordinates.items()
@@ -76,7 +91,10 @@ class Collector:
         self._mean, self._sd, self._used = np.empty((3, cells, layout.size))
         self._median, self._median_error, self._dominance = np.empty((3, cells, len(layout.heavy)))
         self._kept = np.empty((cells, layout.size, kept))
-        self._tallies = {name: np.empty((cells, *layout.shape(dims)), np.int64) for name, (dims, _) in TALLIES.items()}
+        self._tallies = {
+            name: np.empty((cells, *layout.shape(dims)), np.int64)
+            for name, (dims, _) in TALLIES.items()
+        }
         self.messages: dict[str, tuple[int, str]] = {}  # from the first cell that has one
 
     def add(self, cell: int, summary: Summary) -> None:
@@ -84,7 +102,9 @@ class Collector:
         self._mean[cell], self._sd[cell] = moments.mean_and_sd()
         self._used[cell] = moments.used
         self._median[cell], self._median_error[cell] = summary.sketch.medians(len(heavy))
-        self._dominance[cell] = moments.largest[heavy] / np.maximum(moments.magnitude[heavy], 1e-300)
+        self._dominance[cell] = moments.largest[heavy] / np.maximum(
+            moments.magnitude[heavy], 1e-300
+        )
         if summary.kept:
             np.concatenate(summary.kept, axis=1, out=self._kept[cell])
         for name, counts in summary.tallies.items():
@@ -109,9 +129,18 @@ class Collector:
         if series.source.heavy and name == series.source.name:
             own = slice(*np.searchsorted(self._layout.heavy, (span.start, span.stop)))
             figures |= {
-                f"{name}_median": (self._median[:, own], f"Median of {name} over replicates, within 0.2%."),
-                f"{name}_median_mcse": (self._median_error[:, own], f"Monte Carlo standard error of {name}_median."),
-                f"{name}_dominance": (self._dominance[:, own], f"The largest replicate's share of the sum of {name}."),
+                f"{name}_median": (
+                    self._median[:, own],
+                    f"Median of {name} over replicates, within 0.2%.",
+                ),
+                f"{name}_median_mcse": (
+                    self._median_error[:, own],
+                    f"Monte Carlo standard error of {name}_median.",
+                ),
+                f"{name}_dominance": (
+                    self._dominance[:, own],
+                    f"The largest replicate's share of the sum of {name}.",
+                ),
             }
         return figures
 

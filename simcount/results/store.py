@@ -37,7 +37,9 @@ def claimed(folder: Path) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
-        raise InputError(f"Another run is writing to {folder}. Wait for it, or choose another folder.") from None
+        raise InputError(
+            f"Another run is writing to {folder}. Wait for it, or choose another folder."
+        ) from None
     try:
         yield
     finally:
@@ -81,5 +83,7 @@ def load(path: str | Path) -> xr.Dataset:
     if (version := result.attrs.get("format_version")) is None:
         raise InputError(f"{path} is not a simcount result.")
     if version > FORMAT_VERSION:
-        raise InputError(f"{path} has format version {version}, from a newer simcount. Upgrade to read it.")
+        raise InputError(
+            f"{path} has format version {version}, from a newer simcount. Upgrade to read it."
+        )
     return result

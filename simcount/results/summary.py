@@ -15,9 +15,18 @@ from simcount.statistics.declare import Statistic
 from simcount.statistics.evaluate import Coordinates
 
 TALLIES = {
-    "fits": (("model", "status"), "Replicates by the status of the fit. Only ok and boundary enter its averages."),
-    "forecasts_failed": (("model", "procedure"), "Valid fits that the procedure could not forecast. Only its own averages omit them."),
-    "refits_dropped": (("model", "procedure"), "Parametric refits that had no valid estimate, over all replicates."),
+    "fits": (
+        ("model", "status"),
+        "Replicates by the status of the fit. Only ok and boundary enter its averages.",
+    ),
+    "forecasts_failed": (
+        ("model", "procedure"),
+        "Valid fits that the procedure could not forecast. Only its own averages omit them.",
+    ),
+    "refits_dropped": (
+        ("model", "procedure"),
+        "Parametric refits that had no valid estimate, over all replicates.",
+    ),
 }
 
 
@@ -48,7 +57,9 @@ class Layout:
             named = [(entry.name, entry.dims, entry.description)]
             if entry.gap:
                 dims = tuple(dim for dim in entry.dims if dim != "sample")
-                about = f"{entry.name} on test rows minus on training rows, paired within a replicate."
+                about = (
+                    f"{entry.name} on test rows minus on training rows, paired within a replicate."
+                )
                 named.append((f"{entry.name}_gap", dims, about))
             for name, dims, description in named:
                 span = slice(end, end := end + math.prod(self.shape(dims)))
@@ -94,11 +105,18 @@ class Summary:
 
     @classmethod
     def of(
-        cls, layout: Layout, flat: Floats, tallies: dict[str, Ints], messages: dict[str, str], keep: bool
+        cls,
+        layout: Layout,
+        flat: Floats,
+        tallies: dict[str, Ints],
+        messages: dict[str, str],
+        keep: bool,
     ) -> "Summary":
         kept = (flat.copy(),) if keep else ()
         flat[layout.squared] **= 2
-        return cls(flat.shape[1], Moments.of(flat), Sketch.of(flat[layout.heavy]), tallies, messages, kept)
+        return cls(
+            flat.shape[1], Moments.of(flat), Sketch.of(flat[layout.heavy]), tallies, messages, kept
+        )
 
     def merged(self, later: "Summary") -> "Summary":
         return Summary(
@@ -122,7 +140,13 @@ class Summary:
 
     @classmethod
     def from_arrays(cls, next_array: Callable[[], AnyArray]) -> "Summary":
-        replicates, moments, sketch = int(next_array()), Moments(*next_array()), Sketch(*next_array())
+        replicates, moments, sketch = (
+            int(next_array()),
+            Moments(*next_array()),
+            Sketch(*next_array()),
+        )
         tallies, messages = {name: next_array() for name in TALLIES}, dict(next_array().tolist())
         kept = next_array()
-        return cls(replicates, moments, sketch, tallies, messages, (kept,) if kept.ndim == 2 else ())
+        return cls(
+            replicates, moments, sketch, tallies, messages, (kept,) if kept.ndim == 2 else ()
+        )

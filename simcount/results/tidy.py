@@ -1,6 +1,5 @@
 """A result as one long table."""
 
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from simcount.results.dataset import DIMENSIONS
+from simcount.results.views import dominated, holds_by_construction, varied
 
 BY_CONSTRUCTION = "passes by construction"
 DOMINATED = "one replicate dominates the mean; see the median"
@@ -23,32 +23,14 @@ def inert(text: object) -> object:
     return text
 
 
-def varied(result: xr.Dataset) -> list[str]:
-    return [str(dim) for dim in result["fits"].dims if dim not in DIMENSIONS]
-
-
-def holds_by_construction(variable: xr.DataArray) -> xr.DataArray:
-    marked = xr.zeros_like(variable, bool)
-    for place in json.loads(variable.attrs.get("by_construction", "[]")):
-        here = xr.ones_like(variable, bool)
-        for dim, label in place.items():
-            here = here & (variable[dim] == label) if dim in variable.coords else here
-        marked = marked | here
-    return marked
-
-
-def dominated(result: xr.Dataset, name: str) -> xr.DataArray:
-    """Where one replicate supplies over a tenth of the sum, and ten times its fair share."""
-    if f"{name}_dominance" not in result:
-        return xr.zeros_like(result[name], bool)
-    share = result[f"{name}_dominance"]
-    return (share > 0.1) & (share * result[f"{name}_n"] > 10)
-
-
 def _tables(result: xr.Dataset) -> Iterator[pd.DataFrame]:
     order = [*varied(result), "variable", *(dim for dim in DIMENSIONS if dim in result.dims)]
     order = [column for column in order if column not in ("replicate", "table_row")]
-    labels = {dim: np.array([str(inert(v)) for v in result[dim].values.tolist()], object) for dim in result.dims if dim in order}
+    labels = {
+        dim: np.array([str(inert(v)) for v in result[dim].values.tolist()], object)
+        for dim in result.dims
+        if dim in order
+    }
     for name, variable in result.data_vars.items():
         name = str(name)
         if name.endswith(_TWINS) or "table_row" in variable.dims:

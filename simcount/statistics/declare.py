@@ -65,7 +65,9 @@ def statistic(
         description = " ".join((inspect.getdoc(compute) or "").split())
         axes = ("model",) * per_model + tuple(dims.split())
         name = compute.__name__
-        STATISTICS[name] = Statistic(name, group, axes, description, compute, needs, across, heavy, gap)
+        STATISTICS[name] = Statistic(
+            name, group, axes, description, compute, needs, across, heavy, gap
+        )
         return compute
 
     return declare

@@ -65,10 +65,14 @@ class Discrepancies:
     def from_estimation(self, by_log_mean: Floats, by_dispersion: Floats) -> Floats:
         """+-D'VD as (replicates, k, k), from rows' derivatives given as (k, replicates, rows)."""
         total, start = np.zeros((len(self.scene.y), len(by_log_mean), len(by_log_mean))), 0
-        for estimation, variance in zip(self.scene.estimation, self._dispersion_variances, strict=True):
+        for estimation, variance in zip(
+            self.scene.estimation, self._dispersion_variances, strict=True
+        ):
             x, held_out = estimation.rows.x, estimation.kind == "held out"
             rows = slice(start, start := start + x.shape[2])
-            coefficients = estimation.fits.estimates.root @ (x @ by_log_mean[..., rows].transpose(1, 2, 0))
+            coefficients = estimation.fits.estimates.root @ (
+                x @ by_log_mean[..., rows].transpose(1, 2, 0)
+            )
             size = (by_dispersion[..., rows].sum(axis=2) * np.sqrt(variance)).T[:, None]
             moves = np.concatenate([coefficients, size], axis=1)
             total += (1 if held_out else -1) * moves.swapaxes(1, 2) @ moves
@@ -82,7 +86,9 @@ class Discrepancies:
         if (cluster := self.scene.cluster) is None:
             return np.ones(len(self.scene.y))
         centered = residuals - residuals.mean(axis=2, keepdims=True)
-        together = [(sum_by(cluster, part, cluster.max() + 1) ** 2).sum(axis=1) for part in centered]
+        together = [
+            (sum_by(cluster, part, cluster.max() + 1) ** 2).sum(axis=1) for part in centered
+        ]
         return (together / (centered**2).sum(axis=2).clip(1e-300)).max(axis=0, initial=1)
 
     def _kinds(self) -> set[str]:
@@ -108,7 +114,9 @@ class Discrepancies:
         estimation = self.from_estimation(0 * slope[None], slope[None])[:, 0, 0]
         z = _standardized(excess.sum(axis=1), known, estimation)
         z /= np.sqrt(self._clustering(excess[None]))
-        if any(e.fits.options.estimates_size and e.kind != "held out" for e in self.scene.estimation):
+        if any(
+            e.fits.options.estimates_size and e.kind != "held out" for e in self.scene.estimation
+        ):
             z = z * (0 if "in sample" in self._kinds() else np.nan)
         return _two_sided(z)
 
@@ -118,7 +126,9 @@ class Discrepancies:
         counts = np.array([0.0, *(edge - 1 for edge in self.scene.measures.categories if edge)])
         counts = counts[:, None, None]
         found = Mixture.of(mean, row_dispersion=dispersion).survey((), counts)
-        by_log_mean = (found.below - found.at) * mean * (1 + dispersion * counts) / (1 + dispersion * mean)
+        by_log_mean = (
+            (found.below - found.at) * mean * (1 + dispersion * counts) / (1 + dispersion * mean)
+        )
         by_dispersion = np.zeros(found.at.shape)
         if np.any(self._dispersion_variances):
             nudge = 1e-5 * (dispersion + 1 / (1 + mean))
@@ -150,7 +160,9 @@ class Discrepancies:
         known, estimation = found.known[:, 1:, 1:], found.estimation[:, 1:, 1:]
         kept, so_far = np.zeros(expected.shape, bool), np.zeros(len(expected))
         for edge, under in enumerate(expected.T):
-            kept[:, edge] = np.minimum(under - so_far, self.scene.y.shape[1] - under) >= _LEAST_EXPECTED
+            kept[:, edge] = (
+                np.minimum(under - so_far, self.scene.y.shape[1] - under) >= _LEAST_EXPECTED
+            )
             so_far = np.where(kept[:, edge], under, so_far)
         nothing = np.full(len(kept), np.nan)
         if not kept.any():
@@ -175,7 +187,9 @@ class Discrepancies:
             if self._kinds() == {"held out"}:
                 variance[group] += self.from_estimation(mean * inside, 0.0 * inside)[:, 0, 0]
             variance[group] *= self._clustering(residuals * inside)
-        return sum_by(codes, residuals, groups).T / np.sqrt(np.where(variance > 0, variance, np.nan))
+        return sum_by(codes, residuals, groups).T / np.sqrt(
+            np.where(variance > 0, variance, np.nan)
+        )
 
 
 def run_tests(scene: Scene) -> Floats | None:

@@ -28,13 +28,17 @@ def own_coordinates(measures: Measures) -> Coordinates:
     }
 
 
-def by_construction(options: ModelOptions, spans_constant: bool) -> list[tuple[str, dict[str, str]]]:
+def by_construction(
+    options: ModelOptions, spans_constant: bool
+) -> list[tuple[str, dict[str, str]]]:
     """The in-sample checks that this model cannot fail, each as a variable and a place in it."""
     tests = ["dispersion"] if options.estimates_size else []
     checks: list[tuple[str, dict[str, str]]] = []
     if spans_constant and not (options.firth or tests) and options.size in (None, np.inf):
         checks, tests = [("total_ratio", {}), ("calibration_slope", {})], ["total"]
-    return checks + [(name, {"test": test}) for test in tests for name in ("rejection_rate", "p_value")]
+    return checks + [
+        (name, {"test": test}) for test in tests for name in ("rejection_rate", "p_value")
+    ]
 
 
 class Ledger:
@@ -49,7 +53,9 @@ class Ledger:
     ) -> None:
         self.statistics, self._coordinates = statistics, coordinates
         self.values = {entry.name: self._blank(entry, replicates) for entry in statistics}
-        self.errors = {entry.name: self._blank(entry, replicates) for entry in statistics if with_errors}
+        self.errors = {
+            entry.name: self._blank(entry, replicates) for entry in statistics if with_errors
+        }
 
     def _blank(self, entry: Statistic, replicates: int) -> Floats:
         return np.full([*(len(self._coordinates[dim]) for dim in entry.dims), replicates], np.nan)
@@ -63,7 +69,12 @@ class Ledger:
         ]
 
     def _enter(
-        self, due: Iterable[Statistic], subject: Scene | Case, place: Mapping[str, int], replicates: Any, cluster: Ints | None
+        self,
+        due: Iterable[Statistic],
+        subject: Scene | Case,
+        place: Mapping[str, int],
+        replicates: Any,
+        cluster: Ints | None,
     ) -> None:
         for entry in due:
             if (found := entry.compute(subject)) is None:
@@ -83,7 +94,13 @@ class Ledger:
         self._enter(self._due(sample, True, False), scene, place, replicates, scene.cluster)
 
     def enter_forecasts(
-        self, scene: Scene, forecasts: list[Distribution], model: int, procedure: int, sample: str, replicates: Any
+        self,
+        scene: Scene,
+        forecasts: list[Distribution],
+        model: int,
+        procedure: int,
+        sample: str,
+        replicates: Any,
     ) -> Case:
         due = self._due(sample, True, True)
         needs = functools.reduce(operator.or_, (entry.needs for entry in due), Needs.NOTHING)

@@ -9,7 +9,12 @@ import numpy as np
 
 from simcount.arrays import Floats, Ints
 from simcount.config.settings import Measures
-from simcount.distributions.base import Distribution, IntervalsOnly, interval_probabilities, share_below
+from simcount.distributions.base import (
+    Distribution,
+    IntervalsOnly,
+    interval_probabilities,
+    share_below,
+)
 from simcount.models.fits import Fits
 from simcount.models.rows import Rows, sum_by
 from simcount.statistics.declare import Needs
@@ -129,7 +134,12 @@ class Readings:
     @classmethod
     def joined(cls, parts: list["Readings"]) -> "Readings":
         columns = ([getattr(part, entry.name) for part in parts] for entry in fields(cls))
-        return cls(*(None if any(c is None for c in column) else np.concatenate(column, -1) for column in columns))
+        return cls(
+            *(
+                None if any(c is None for c in column) else np.concatenate(column, -1)
+                for column in columns
+            )
+        )
 
 
 @dataclass

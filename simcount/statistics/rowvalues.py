@@ -44,7 +44,9 @@ class RowValues:
             deviations = self.values - self.expected
             members = (codes[0] == group for group in range(groups))
             errors = [
-                RowValues(deviations[..., rows], self.summed).error(None if cluster is None else cluster[:, rows])
+                RowValues(deviations[..., rows], self.summed).error(
+                    None if cluster is None else cluster[:, rows]
+                )
                 for rows in members
             ]
             return np.stack(errors, axis=-2)

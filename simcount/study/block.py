@@ -30,26 +30,48 @@ _TOO_FAR = f"A forecast mean is past the limit of {limits.SUPPORT.most:g}."
 class Block:
     """The books of a block, and how built-in models and procedures fill them."""
 
-    def __init__(self, recipe: Recipe, plan: CellPlan, samples: Mapping[str, Sample], first: int, dispersion: float) -> None:
-        self.recipe, self.plan, self.samples, self._true_dispersion = recipe, plan, samples, dispersion
+    def __init__(
+        self,
+        recipe: Recipe,
+        plan: CellPlan,
+        samples: Mapping[str, Sample],
+        first: int,
+        dispersion: float,
+    ) -> None:
+        self.recipe, self.plan, self.samples, self._true_dispersion = (
+            recipe,
+            plan,
+            samples,
+            dispersion,
+        )
         layout, self.size = recipe.layout, len(samples["train"].y)
         self.streams = Streams(plan.seed, np.arange(first, first + self.size))
         self.ledger = Ledger(layout.statistics, layout.coordinates, self.size)
-        self.tallies = {name: np.zeros(layout.shape(dims), np.int64) for name, (dims, _) in TALLIES.items()}
+        self.tallies = {
+            name: np.zeros(layout.shape(dims), np.int64) for name, (dims, _) in TALLIES.items()
+        }
         self.messages: dict[str, str] = {}
         faults = [sample.faults for sample in samples.values() if sample.faults is not None]
-        faulty = np.any([fault != "" for fault in faults], axis=0) if faults else np.zeros(self.size, bool)
+        faulty = (
+            np.any([fault != "" for fault in faults], axis=0)
+            if faults
+            else np.zeros(self.size, bool)
+        )
         self.sound: Ints = np.flatnonzero(~faulty)
         for replicate in np.flatnonzero(faulty):
             self.tallies["fits"][:, FAILED] += 1
             self.note(max(fault[replicate] for fault in faults), replicate)
 
-    def note(self, message: str, replicate: int, model: int | None = None, procedure: int | None = None) -> None:
+    def note(
+        self, message: str, replicate: int, model: int | None = None, procedure: int | None = None
+    ) -> None:
         """Keep the first failure of each model and procedure."""
         places = {"model": model, "procedure": procedure}
         labels = self.recipe.layout.coordinates
         key = ", ".join(f"{dim} {labels[dim][at]}" for dim, at in places.items() if at is not None)
-        where = ", ".join(filter(None, [f"replicate {self.streams.replicates[replicate]}", str(self.plan.cell)]))
+        where = ", ".join(
+            filter(None, [f"replicate {self.streams.replicates[replicate]}", str(self.plan.cell)])
+        )
         self.messages.setdefault(key or "truth", f"{message} (First at {where}.)")
 
     def fail_forecasts(self, replicates: Ints, message: str, model: int, procedure: int) -> None:
@@ -58,27 +80,44 @@ class Block:
             self.tallies["forecasts_failed"][model, procedure] += len(replicates)
             self.note(message, replicates[0], model, procedure)
 
-    def scene(self, sample: Sample, name: str, mean: Floats, exposure: Floats, label: str | None = None) -> Scene:
+    def scene(
+        self, sample: Sample, name: str, mean: Floats, exposure: Floats, label: str | None = None
+    ) -> Scene:
         settings, coordinates = self.recipe.settings, self.recipe.layout.coordinates
         scene = Scene(settings, sample.y, mean, exposure, None)
         if settings.by:
             labels = as_labels(parse_expression(settings.by).evaluate(sample.columns))
-            scene.strata = labels.codes_among(tuple(coordinates["stratum"])), len(coordinates["stratum"])
+            scene.strata = (
+                labels.codes_among(tuple(coordinates["stratum"])),
+                len(coordinates["stratum"]),
+            )
         if name == "test":
             true, terms = np.full(len(coordinates["term"]), np.nan), []
             if model := self.plan.models.get(label or ""):
                 true[terms := model.terms] = model.true_coefficients
-            scene.known = Known(sample.mean, sample.distribution, true, self._true_dispersion, terms)
+            scene.known = Known(
+                sample.mean, sample.distribution, true, self._true_dispersion, terms
+            )
         return scene
 
     def _rows(self, label: str, model: Model, sample: Sample, learnt: Learnt) -> Rows:
         design, columns, shape = self.plan.models[label].design, sample.columns, sample.y.shape
         x = design.matrix(columns, shape, learnt)
-        exposure = design.formula.exposure(columns, np.asarray(columns[EXPOSURE]) if model.exposure else np.ones(shape))
-        computed = design.formula.offsets or any(factor.function for factor in design.formula.factors.values())
+        exposure = design.formula.exposure(
+            columns, np.asarray(columns[EXPOSURE]) if model.exposure else np.ones(shape)
+        )
+        computed = design.formula.offsets or any(
+            factor.function for factor in design.formula.factors.values()
+        )
         if computed and not (np.isfinite(x).all() and np.isfinite(exposure).all()):
-            bad = [name for name, term in zip(design.names, x.swapaxes(0, 1), strict=True) if not np.isfinite(term).all()]
-            raise InputError(f"models.{label}.formula: {bad[0] if bad else 'an offset'} is not finite for some simulated rows.")
+            bad = [
+                name
+                for name, term in zip(design.names, x.swapaxes(0, 1), strict=True)
+                if not np.isfinite(term).all()
+            ]
+            raise InputError(
+                f"models.{label}.formula: {bad[0] if bad else 'an offset'} is not finite for some simulated rows."
+            )
         return Rows(x, exposure, as_labels(columns[model.cluster]).codes if model.cluster else None)
 
     def measure_truth(self) -> None:
@@ -86,7 +125,9 @@ class Block:
             test = self.samples["test"].take(self.sound)
             self.ledger.enter_truth(self.scene(test, "test", test.y, test.y), self.sound)
 
-    def fit(self, index: int, label: str, model: Model) -> tuple[Fits, Ints, dict[str, tuple[Scene, Rows]]] | None:
+    def fit(
+        self, index: int, label: str, model: Model
+    ) -> tuple[Fits, Ints, dict[str, tuple[Scene, Rows]]] | None:
         """Fit a built-in model and enter its statistics. Gives the valid fits, which replicates
         they are, and each sample as the model sees it."""
         learnt, train = Learnt(), self.samples["train"]
@@ -95,22 +136,46 @@ class Block:
         self.tallies["fits"][index] += np.bincount(status, minlength=len(STATUSES))
         valid = self.sound[fits.valid[self.sound]]
         for replicate in self.sound[~fits.valid[self.sound]][:1]:
-            self.note(str(fits.take([replicate]).error(self.plan.models[label].design.names)), replicate, index)
+            self.note(
+                str(fits.take([replicate]).error(self.plan.models[label].design.names)),
+                replicate,
+                index,
+            )
         if len(valid) == 0:
             return None
         some: Any = slice(None) if len(valid) == self.size else valid
         fits, seen = fits.take(some), {}
         for name in self.recipe.settings.samples:
             sample = self.samples[name]
-            rows = fits.rows if name == "train" else self._rows(label, model, sample, learnt).take(some)
-            scene = self.scene(sample.take(some), name, np.minimum(fits.mean(rows), limits.SUPPORT.most), rows.exposure, label)
+            rows = (
+                fits.rows
+                if name == "train"
+                else self._rows(label, model, sample, learnt).take(some)
+            )
+            scene = self.scene(
+                sample.take(some),
+                name,
+                np.minimum(fits.mean(rows), limits.SUPPORT.most),
+                rows.exposure,
+                label,
+            )
             scene.dispersion, scene.cluster = fits.estimates.dispersion[:, None], rows.cluster
-            scene.estimation = [Estimation(fits, rows, "in sample" if name == "train" else "held out")]
+            scene.estimation = [
+                Estimation(fits, rows, "in sample" if name == "train" else "held out")
+            ]
             self.ledger.enter_model(scene, index, name, some)
             seen[name] = scene, rows
         return fits, valid, seen
 
-    def forecast(self, model: int, procedure: int, spec: BuiltIn, fits: Fits, valid: Ints, seen: dict[str, tuple[Scene, Rows]]) -> None:
+    def forecast(
+        self,
+        model: int,
+        procedure: int,
+        spec: BuiltIn,
+        fits: Fits,
+        valid: Ints,
+        seen: dict[str, tuple[Scene, Rows]],
+    ) -> None:
         forecaster = prepare(spec, fits, self.streams.take(valid))
         self.tallies["refits_dropped"][model, procedure] += forecaster.refits_dropped.sum()
         failed, why = forecaster.failed, forecaster.failure
@@ -119,7 +184,14 @@ class Block:
             if name == "train" and not forecaster.in_sample:
                 continue
             forecast = forecaster.forecast(rows, scene.mean)
-            self.ledger.enter_forecasts(scene, [forecast], model, procedure, name, slice(None) if len(valid) == self.size else valid)
+            self.ledger.enter_forecasts(
+                scene,
+                [forecast],
+                model,
+                procedure,
+                name,
+                slice(None) if len(valid) == self.size else valid,
+            )
             if reason := self.levels_out_of_reach(forecast, model, procedure):
                 failed, too_far, why = np.ones(len(valid), bool), too_far & False, reason
         self.fail_forecasts(valid[failed], why, model, procedure)
@@ -137,4 +209,6 @@ class Block:
     def summary(self) -> Summary:
         layout = self.recipe.layout
         flat = layout.flatten(self.ledger.values, self.size)
-        return Summary.of(layout, flat, self.tallies, self.messages, self.recipe.settings.keep_replicates)
+        return Summary.of(
+            layout, flat, self.tallies, self.messages, self.recipe.settings.keep_replicates
+        )

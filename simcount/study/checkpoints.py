@@ -22,7 +22,9 @@ class Checkpoints:
         self._folder.mkdir(exist_ok=True)
         shared = identity.digest(identity.software(), plan.method, plan.recipe.layout.coordinates)
         cells = zip(plan.cell_digests, plan.cells, strict=True)
-        self._names = [identity.digest(shared, data, cell.block, str(cell.cell)) for data, cell in cells]
+        self._names = [
+            identity.digest(shared, data, cell.block, str(cell.cell)) for data, cell in cells
+        ]
 
     def _seal(self, cell: int, content: bytes) -> bytes:
         return hashlib.sha256(self._names[cell].encode() + content).digest()
@@ -44,10 +46,15 @@ class Checkpoints:
             return {}
         stored = path.read_bytes()
         if stored[:_SEAL_BYTES] != self._seal(cell, stored[_SEAL_BYTES:]):
-            warnings.warn(f"The checkpoint {path} is damaged, so its work is done again.", stacklevel=1)
+            warnings.warn(
+                f"The checkpoint {path} is damaged, so its work is done again.", stacklevel=1
+            )
             return {}
         buffer = io.BytesIO(stored[_SEAL_BYTES:])
-        return {first: Summary.from_arrays(lambda: np.load(buffer)) for first in np.load(buffer).tolist()}
+        return {
+            first: Summary.from_arrays(lambda: np.load(buffer))
+            for first in np.load(buffer).tolist()
+        }
 
     def discard_others(self) -> None:
         """Remove what other studies left, once the user has asked to overwrite them."""

@@ -40,7 +40,9 @@ def on_threads(plan: Plan, progress: Progress, workers: int) -> None:
                     # Another thread may yet hand back what it had no time for.
                     changed.wait(0.05)
                     continue
-            outcome = run_task(plan.recipe, pieces, plan.tables, _OVERRUN * THREAD_TASK_SECONDS, stop)
+            outcome = run_task(
+                plan.recipe, pieces, plan.tables, _OVERRUN * THREAD_TASK_SECONDS, stop
+            )
             with changed:
                 progress.accept(outcome)
                 changed.notify_all()
@@ -66,7 +68,9 @@ def _remote_task(software: str, recipe: bytes, pieces: bytes, tables: Tables) ->
             "machine, and could give other numbers. Install the same ones everywhere."
         )
     _limit_blas()
-    return run_task(pickle.loads(recipe), pickle.loads(pieces), tables, _OVERRUN * CLUSTER_TASK_SECONDS)
+    return run_task(
+        pickle.loads(recipe), pickle.loads(pieces), tables, _OVERRUN * CLUSTER_TASK_SECONDS
+    )
 
 
 def _ship_users_modules(plan: Plan) -> None:
@@ -93,7 +97,9 @@ def on_cluster(plan: Plan, progress: Progress, client: "Client") -> None:
             if time.monotonic() > recount:
                 workers, recount = max(sum(client.nthreads().values()), 1), time.monotonic() + 5
             # One task waits behind each running one, so that no worker idles on the network.
-            while len(running) < 2 * workers and (pieces := progress.next_task(CLUSTER_TASK_SECONDS, 2 * workers)):
+            while len(running) < 2 * workers and (
+                pieces := progress.next_task(CLUSTER_TASK_SECONDS, 2 * workers)
+            ):
                 arguments = identity.software(), recipe, cloudpickle.dumps(pieces), tables
                 running.add(future := client.submit(_remote_task, *arguments, pure=False))
                 arrivals.add(future)

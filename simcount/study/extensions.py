@@ -46,7 +46,15 @@ def _conformal(block: Block, theirs: Any, replicate: int, mean: Floats) -> Distr
     return ConformalIntervals(mean, new.mean, np.sqrt(new.variance()), errors)
 
 
-def _enter(block: Block, scene: Scene, forecast: Distribution, model: int, procedure: int, name: str, replicate: int) -> None:
+def _enter(
+    block: Block,
+    scene: Scene,
+    forecast: Distribution,
+    model: int,
+    procedure: int,
+    name: str,
+    replicate: int,
+) -> None:
     block.ledger.enter_forecasts(scene, [forecast], model, procedure, name, [replicate])
     if reason := block.levels_out_of_reach(forecast, model, procedure):
         raise InputError(reason)
@@ -58,8 +66,14 @@ def run_own_model(block: Block, model: int, theirs: Any) -> None:
     for replicate in block.sound.tolist():
         try:
             fitted = theirs.fit(block.samples["train"].frame(replicate))
-            forecasts = {name: _forecast(fitted, block.samples[name], replicate) for name in block.recipe.settings.samples}
-            scenes = {name: _scene(block, name, replicate, forecast) for name, forecast in forecasts.items()}
+            forecasts = {
+                name: _forecast(fitted, block.samples[name], replicate)
+                for name in block.recipe.settings.samples
+            }
+            scenes = {
+                name: _scene(block, name, replicate, forecast)
+                for name, forecast in forecasts.items()
+            }
         except Exception as error:
             status = STATUSES.index(error.status) if isinstance(error, FitError) else FAILED
             block.tallies["fits"][model, status] += 1
@@ -69,7 +83,9 @@ def run_own_model(block: Block, model: int, theirs: Any) -> None:
         for name, scene in scenes.items():
             block.ledger.enter_model(scene, model, name, [replicate])
         # Conformal goes last, since its refit may overwrite a model whose fit returns itself.
-        procedures = sorted(enumerate(block.recipe.procedures.values()), key=lambda p: isinstance(p[1], Conformal))
+        procedures = sorted(
+            enumerate(block.recipe.procedures.values()), key=lambda p: isinstance(p[1], Conformal)
+        )
         for procedure, spec in procedures:
             try:
                 for name in forecasts if isinstance(spec, Plugin) else ():
@@ -78,10 +94,14 @@ def run_own_model(block: Block, model: int, theirs: Any) -> None:
                     intervals = _conformal(block, theirs, replicate, scenes["test"].mean)
                     _enter(block, scenes["test"], intervals, model, procedure, "test", replicate)
             except Exception as error:
-                block.fail_forecasts(np.array([replicate]), describe_failure(error), model, procedure)
+                block.fail_forecasts(
+                    np.array([replicate]), describe_failure(error), model, procedure
+                )
 
 
-def run_own_procedure(block: Block, model: int, procedure: int, spec: Model, theirs: Any, valid: Ints) -> None:
+def run_own_procedure(
+    block: Block, model: int, procedure: int, spec: Model, theirs: Any, valid: Ints
+) -> None:
     theirs, options = copy.deepcopy(theirs), spec.model_dump(include=set(ModelOptions.model_fields))
     formula = f"{OUTCOME} ~ {spec.formula.split('~')[-1]}"
     generators = block.streams.take(valid).generators("own procedure")
@@ -92,6 +112,14 @@ def run_own_procedure(block: Block, model: int, procedure: int, spec: Model, the
             for name in block.recipe.settings.samples:
                 rows = block.samples[name].frame(replicate, with_counts=False)
                 forecast = as_forecast(theirs.forecast(fitted, rows, rng), len(rows)).distribution
-                _enter(block, _scene(block, name, replicate, forecast), forecast, model, procedure, name, replicate)
+                _enter(
+                    block,
+                    _scene(block, name, replicate, forecast),
+                    forecast,
+                    model,
+                    procedure,
+                    name,
+                    replicate,
+                )
         except Exception as error:
             block.fail_forecasts(np.array([replicate]), describe_failure(error), model, procedure)

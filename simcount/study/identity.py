@@ -65,7 +65,17 @@ def object_digest(piece: Any) -> str:
     try:
         state = cloudpickle.dumps(getattr(piece, "__dict__", piece))
         # A class typed at a prompt has no source, so its methods' code stands in.
-        methods = [] if source else [cloudpickle.dumps(v.__code__) for v in vars(kind).values() if inspect.isfunction(v)]
+        methods = (
+            []
+            if source
+            else [
+                cloudpickle.dumps(v.__code__) for v in vars(kind).values() if inspect.isfunction(v)
+            ]
+        )
     except (TypeError, pickle.PicklingError) as error:
-        raise InputError(f"{kind.__qualname__} must be picklable, to be copied to workers: {error}.") from None
-    return digest(kind.__qualname__, source, hashlib.sha256(b"".join([state, *methods])).hexdigest())
+        raise InputError(
+            f"{kind.__qualname__} must be picklable, to be copied to workers: {error}."
+        ) from None
+    return digest(
+        kind.__qualname__, source, hashlib.sha256(b"".join([state, *methods])).hexdigest()
+    )

@@ -35,7 +35,9 @@ class _Stack(Distribution):
         return np.hstack([part.cdf(counts[:, [r]]) for r, part in enumerate(self._parts)])
 
     def quantile(self, probabilities: Floats) -> Floats:
-        return np.hstack([part.quantile(probabilities[:, [r]]) for r, part in enumerate(self._parts)])
+        return np.hstack(
+            [part.quantile(probabilities[:, [r]]) for r, part in enumerate(self._parts)]
+        )
 
 
 class _Drawn(NamedTuple):
@@ -56,36 +58,54 @@ class OwnTruth:
                 break
             except Exception as error:
                 if attempt == _PILOT_TRIES - 1:
-                    raise InputError(f"custom: the truth never gives data. {describe_failure(error)}") from error
+                    raise InputError(
+                        f"custom: the truth never gives data. {describe_failure(error)}"
+                    ) from error
         self.example = recycled(
             {
-                name: Labels(np.arange(len(c.levels))[None], c.levels) if isinstance(c, Labels) else c
+                name: Labels(np.arange(len(c.levels))[None], c.levels)
+                if isinstance(c, Labels)
+                else c
                 for name, c in self._placeholder.columns.items()
             }
         )
-        self.discrete = {name for name, column in self.example.items() if isinstance(column, Labels)}
+        self.discrete = {
+            name for name, column in self.example.items() if isinstance(column, Labels)
+        }
 
     def _draw(self, *which: object) -> _Drawn:
         frame = as_frame(self._theirs.draw(generator(self._key, *which), self._rows, self._sample))
         if len(frame) != self._rows:
             raise InputError(f"Expected {self._rows} rows, not {len(frame)}.")
         frame = frame if EXPOSURE in frame else frame.assign(**{EXPOSURE: 1.0})
-        columns = dict(read_columns(frame, [*(self.example or frame.columns), OUTCOME], frame.columns))
+        columns = dict(
+            read_columns(frame, [*(self.example or frame.columns), OUTCOME], frame.columns)
+        )
         y, exposure = np.asarray(columns.pop(OUTCOME), float), np.asarray(columns[EXPOSURE], float)
         refuse_bad_counts(y[0], frame.index, OUTCOME)
-        refuse_rows(~(exposure[0] > 0), exposure, frame.index, EXPOSURE, "an exposure must be positive")
+        refuse_rows(
+            ~(exposure[0] > 0), exposure, frame.index, EXPOSURE, "an exposure must be positive"
+        )
         for name, column in columns.items():
-            if is_missing(column).any() or (not isinstance(column, Labels) and np.isinf(column).any()):
+            if is_missing(column).any() or (
+                not isinstance(column, Labels) and np.isinf(column).any()
+            ):
                 raise InputError(f"{name!r} has missing or infinite values.")
             if isinstance(known := self.example.get(name, column), Labels):
-                columns[name] = labels = Labels(as_labels(column).codes_among(known.levels), known.levels)
+                columns[name] = labels = Labels(
+                    as_labels(column).codes_among(known.levels), known.levels
+                )
                 if is_missing(labels).any():
-                    raise InputError(f"{name!r} has a new level. Make it a pandas Categorical of all its levels.")
+                    raise InputError(
+                        f"{name!r} has a new level. Make it a pandas Categorical of all its levels."
+                    )
             elif isinstance(column, Labels):
                 raise InputError(f"{name!r} held numbers before, and holds labels now.")
         if not hasattr(self._theirs, "distribution"):
             return _Drawn(columns, y, None)
-        law = as_forecast(self._theirs.distribution(frame.drop(columns=OUTCOME)), self._rows).distribution
+        law = as_forecast(
+            self._theirs.distribution(frame.drop(columns=OUTCOME)), self._rows
+        ).distribution
         law.interval([0.99])
         return _Drawn(columns, y, law)
 
@@ -102,11 +122,20 @@ class OwnTruth:
             parts = [one.columns[name] for one in drawn]
             values = np.vstack([part.codes if isinstance(part, Labels) else part for part in parts])
             columns[name] = Labels(values, known.levels) if isinstance(known, Labels) else values
-        y, laws = np.vstack([one.y for one in drawn]), [one.distribution for one in drawn if one.distribution]
+        y, laws = (
+            np.vstack([one.y for one in drawn]),
+            [one.distribution for one in drawn if one.distribution],
+        )
         if not laws:
             return Sample(columns, y, faults=faults)
         numbers = np.arange(len(laws))
-        return Sample(columns, y, _Stack(laws).mean, lambda index: _Stack([laws[r] for r in numbers[index]]), faults)
+        return Sample(
+            columns,
+            y,
+            _Stack(laws).mean,
+            lambda index: _Stack([laws[r] for r in numbers[index]]),
+            faults,
+        )
 
     def true_coefficients(self, design: Design) -> Floats:
         return np.full(len(design.names), np.nan)

@@ -20,7 +20,7 @@ class Estimate(NamedTuple):
     cells_timed: int
 
 
-def pilot(plan: Plan, workers: int) -> Estimate:
+def pilot(plan: Plan, workers: int, threads: int) -> Estimate:
     replications = plan.recipe.settings.replications
 
     def one_block(cell: int, most: int) -> float:
@@ -46,5 +46,5 @@ def pilot(plan: Plan, workers: int) -> Estimate:
     seconds = replications * guesses.sum() * sum(timed.values()) / guesses[list(timed)].sum()
     kept = replications * plan.recipe.settings.keep_replicates
     result = 8 * len(guesses) * plan.recipe.layout.size * (6 + 2 * kept)
-    memory = psutil.Process().memory_info().rss + workers * working + result
+    memory = psutil.Process().memory_info().rss + threads * working + result
     return Estimate(seconds / workers, memory / 1e6, len(timed))

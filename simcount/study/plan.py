@@ -50,16 +50,31 @@ def _under(key: str, cell: Cell | None = None) -> Iterator[None]:
 
 
 def _check_axis_names(names: list[str]) -> None:
-    variables = [f"{name}{gap}{suffix}" for name in STATISTICS for gap in ("", "_gap") for suffix in ("", *SUFFIXES)]
-    for name in set(names) & {*variables, *TALLIES, *DIMENSIONS, *_RESERVED_BY_XARRAY, *_SUMMARY_COLUMNS}:
+    variables = [
+        f"{name}{gap}{suffix}"
+        for name in STATISTICS
+        for gap in ("", "_gap")
+        for suffix in ("", *SUFFIXES)
+    ]
+    for name in set(names) & {
+        *variables,
+        *TALLIES,
+        *DIMENSIONS,
+        *_RESERVED_BY_XARRAY,
+        *_SUMMARY_COLUMNS,
+    }:
         raise InputError(f"vary.{name}: the result already uses this name. Try {f'true_{name}'!r}.")
 
 
 def _check_columns(expression: Expression, truth: Truth, labelled: bool) -> None:
     for name in set(expression.variables) - set(truth.example):
-        raise InputError(f"the term {expression.text!r} has no covariate {name!r}. {suggestion(name, truth.example)}")
+        raise InputError(
+            f"the term {expression.text!r} has no covariate {name!r}. {suggestion(name, truth.example)}"
+        )
     if labelled and not truth.discrete.issuperset(expression.variables):
-        value = (expression.argument() if expression.function in FACTOR_FUNCTIONS else expression).evaluate(truth.example)
+        value = (
+            expression.argument() if expression.function in FACTOR_FUNCTIONS else expression
+        ).evaluate(truth.example)
         if not isinstance(value, Labels) and np.asarray(value).dtype != bool:
             raise InputError(
                 f"{expression.text} needs levels that are known in advance: a categorical or "
@@ -92,7 +107,12 @@ class Plan:
         """A digest of what is done to every cell's data."""
         recipe = self.recipe
         pieces = [
-            (label, piece.model_dump() if hasattr(piece, "model_fields_set") else identity.object_digest(piece))
+            (
+                label,
+                piece.model_dump()
+                if hasattr(piece, "model_fields_set")
+                else identity.object_digest(piece),
+            )
             for label, piece in (*recipe.models.items(), *recipe.procedures.items())
         ]
         own = {"replications", "vary", "truth", "train", "test", "models", "procedures"}
@@ -121,9 +141,19 @@ class _Planner:
         if "test" not in settings.samples:
             raise InputError("samples: the test sample cannot be left out. Add 'test'.")
         self.statistics = chosen(settings, Needs.REAL_DATA)
-        self.models = {label: self._loaded(spec, "fit", f"models.{label}") for label, spec in settings.models.items()}
-        self.procedures = {label: self._loaded(spec, "forecast", f"procedures.{label}") for label, spec in self._procedures().items()}
-        self.formulas = {label: self._formula(label, model) for label, model in self.models.items() if isinstance(model, Model)}
+        self.models = {
+            label: self._loaded(spec, "fit", f"models.{label}")
+            for label, spec in settings.models.items()
+        }
+        self.procedures = {
+            label: self._loaded(spec, "forecast", f"procedures.{label}")
+            for label, spec in self._procedures().items()
+        }
+        self.formulas = {
+            label: self._formula(label, model)
+            for label, model in self.models.items()
+            if isinstance(model, Model)
+        }
         self.terms: dict[TermKey, tuple[int, str]] = {}
         self.strata: dict[str, None] = {}
 
@@ -133,8 +163,12 @@ class _Planner:
         if not given:
             given = {"plugin": Plugin(kind="plugin")} if own else {}
             return given | {"integrated": Integrated(kind="integrated")}
-        if own and not any(getattr(spec, "kind", "") in ("plugin", "conformal") for spec in given.values()):
-            raise InputError(f"procedures: your model {own[0]!r} is measured under a 'plugin' procedure. Add one.")
+        if own and not any(
+            getattr(spec, "kind", "") in ("plugin", "conformal") for spec in given.values()
+        ):
+            raise InputError(
+                f"procedures: your model {own[0]!r} is measured under a 'plugin' procedure. Add one."
+            )
         return given
 
     def _loaded(self, spec: Any, method: str, key: str) -> Any:
@@ -146,10 +180,14 @@ class _Planner:
     def _formula(self, label: str, model: Model) -> Formula:
         with _under(f"models.{label}.formula: "):
             if model.formula.startswith("$"):
-                raise InputError(f"{model.formula!r} works only under truth, train and test. List each model instead.")
+                raise InputError(
+                    f"{model.formula!r} works only under truth, train and test. List each model instead."
+                )
             formula = parse_formula(model.formula, tuple(self.settings.truth.get("covariates", ())))
             if model.exposure and any(EXPOSURE in offset.variables for offset in formula.offsets):
-                raise InputError("the exposure is already an offset. Remove this one, or set exposure = false.")
+                raise InputError(
+                    "the exposure is already an offset. Remove this one, or set exposure = false."
+                )
         return formula
 
     def _tables(self, grid: list[Cell]) -> Tables:
@@ -158,7 +196,12 @@ class _Planner:
             return {}
         texts = {self.settings.by, *(p.select for p in populations)}
         expressions = [parse_expression(text) for text in texts if text]
-        expressions += [piece.factor for p in populations for term in p.coefficients for piece in parse_term(term)]
+        expressions += [
+            piece.factor
+            for p in populations
+            for term in p.coefficients
+            for piece in parse_term(term)
+        ]
         clusters = {m.cluster for m in self.models.values() if isinstance(m, Model) and m.cluster}
         wanted = {name for e in expressions for name in e.variables} | clusters
         wanted |= {name for formula in self.formulas.values() for name in formula.covariates}
@@ -172,29 +215,53 @@ class _Planner:
             terms = len(design.names)
             limits.DESIGN.check(terms * max(p.rows for p in cell.populations.values()))
         for name, spec in self.procedures.items():
-            limits.DRAWN.check(terms * getattr(spec, "draws", getattr(spec, "refits", 0)), f"procedures.{name}")
-        if (cluster := self.models[label].cluster) and any(cluster not in t.example for t in truths.values()):
-            raise InputError(f"models.{label}.cluster: there is no column {cluster!r}. A truth with clusters has 'cluster'.")
+            limits.DRAWN.check(
+                terms * getattr(spec, "draws", getattr(spec, "refits", 0)), f"procedures.{name}"
+            )
+        if (cluster := self.models[label].cluster) and any(
+            cluster not in t.example for t in truths.values()
+        ):
+            raise InputError(
+                f"models.{label}.cluster: there is no column {cluster!r}. A truth with clusters has 'cluster'."
+            )
         # A level's indicator and its contrast with the baseline are different terms.
-        keys = [key | {("T.", name.count("[T."))} for key, name in zip(design.keys, design.names, strict=True)]
-        places = [self.terms.setdefault(key, (len(self.terms), name))[0] for key, name in zip(keys, design.names, strict=True)]
+        keys = [
+            key | {("T.", name.count("[T."))}
+            for key, name in zip(design.keys, design.names, strict=True)
+        ]
+        places = [
+            self.terms.setdefault(key, (len(self.terms), name))[0]
+            for key, name in zip(keys, design.names, strict=True)
+        ]
         return ModelInCell(design, places, truths["train"].true_coefficients(design))
 
-    def _prepare(self, cell: Cell, tables: Tables) -> tuple[str, dict[str, Any], dict[str, ModelInCell]]:
+    def _prepare(
+        self, cell: Cell, tables: Tables
+    ) -> tuple[str, dict[str, Any], dict[str, ModelInCell]]:
         seed = identity.data_seed(self.settings.seed, cell)
-        own = {sample: self._loaded(p, "draw", "truth.custom") for sample, p in cell.populations.items() if p.custom is not None}
+        own = {
+            sample: self._loaded(p, "draw", "truth.custom")
+            for sample, p in cell.populations.items()
+            if p.custom is not None
+        }
         with _under("truth.", cell):
             truths = truths_of(cell, seed, own, tables)
         for truth in truths.values() if self.settings.by else ():
             with _under("by: ", cell):
                 _check_columns(by := parse_expression(str(self.settings.by)), truth, labelled=True)
                 self.strata |= dict.fromkeys(levels_of(by.evaluate(truth.example), by.text))
-        return seed, own, {label: self._model_in_cell(label, cell, truths) for label in self.formulas}
+        return (
+            seed,
+            own,
+            {label: self._model_in_cell(label, cell, truths) for label in self.formulas},
+        )
 
     def plan(self) -> Plan:
         settings, grid = self.settings, list(cells(self.settings))
         readings = 3 * len(settings.levels) + len(settings.categories) + settings.bins
-        limits.READINGS.check(readings * max(p.rows for cell in grid for p in cell.populations.values()), "rows")
+        limits.READINGS.check(
+            readings * max(p.rows for cell in grid for p in cell.populations.values()), "rows"
+        )
         tables = self._tables(grid)
         prepared = [self._prepare(cell, tables) for cell in grid]
         coordinates = own_coordinates(settings) | {
@@ -205,16 +272,40 @@ class _Planner:
             "stratum": list(self.strata),
             "term": [name for _, name in self.terms.values()],
         }
-        layout = Layout([entry for entry in self.statistics if self.terms or "term" not in entry.dims], coordinates)
+        layout = Layout(
+            [entry for entry in self.statistics if self.terms or "term" not in entry.dims],
+            coordinates,
+        )
         kept = settings.replications * settings.keep_replicates
-        limits.RESULT.check(len(grid) * layout.size * (4 + kept), "keep_replicates" if kept else "vary")
+        limits.RESULT.check(
+            len(grid) * layout.size * (4 + kept), "keep_replicates" if kept else "vary"
+        )
         plans = []
         for cell, (seed, own, models) in zip(grid, prepared, strict=True):
-            sized = [(m, len(models[label].terms) if label in models else 0) for label, m in self.models.items()]
-            plans.append(CellPlan(cell, seed, own, models, *block_plan(cell, sized, self.procedures.values(), layout.size, readings)))
+            sized = [
+                (m, len(models[label].terms) if label in models else 0)
+                for label, m in self.models.items()
+            ]
+            plans.append(
+                CellPlan(
+                    cell,
+                    seed,
+                    own,
+                    models,
+                    *block_plan(cell, sized, self.procedures.values(), layout.size, readings),
+                )
+            )
         # The sections are spelt out in each cell, and a worker has no use for them.
-        shared = settings.model_copy(update=dict.fromkeys(("vary", "truth", "train", "test", "models", "procedures"), {}))
-        return Plan(self.source, Recipe(shared, self.models, self.procedures, layout), self.axes, plans, tables)
+        shared = settings.model_copy(
+            update=dict.fromkeys(("vary", "truth", "train", "test", "models", "procedures"), {})
+        )
+        return Plan(
+            self.source,
+            Recipe(shared, self.models, self.procedures, layout),
+            self.axes,
+            plans,
+            tables,
+        )
 
 
 def plan_study(source: Source, replications: int | None = None, allow_code: bool = False) -> Plan:

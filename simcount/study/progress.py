@@ -17,14 +17,18 @@ class Progress:
     def __init__(self, plan: Plan, checkpoints: Checkpoints | None) -> None:
         settings = plan.recipe.settings
         self._plan, self._checkpoints, self._replications = plan, checkpoints, settings.replications
-        self.collector = Collector(plan.recipe.layout, plan.axes, settings.replications * settings.keep_replicates)
+        self.collector = Collector(
+            plan.recipe.layout, plan.axes, settings.replications * settings.keep_replicates
+        )
         self.on_advance: Callable[[int], object] = lambda replicates: None
         self._trees: dict[int, Tree] = {}
         self._unsaved: set[int] = set()
         self._queue: deque[tuple[int, range]] = deque()
         self._next_save = 0.0
         for cell, own in enumerate(plan.cells):
-            tree = self._trees[cell] = Tree(own.block, checkpoints.load(cell) if checkpoints else {})
+            tree = self._trees[cell] = Tree(
+                own.block, checkpoints.load(cell) if checkpoints else {}
+            )
             tree.fit_to(self._replications)
             self._queue += [(cell, gap) for gap in tree.gaps(self._replications)]
             self._collect_if_finished(cell)
@@ -67,7 +71,10 @@ class Progress:
             self._queue.appendleft((cell, replicates))
             self._guessed_left += self._guess(cell, replicates)
         # Old timings fade, since cells differ and the first task may have had to compile.
-        self._spent, self._guessed_done = 0.5 * self._spent + outcome.seconds, 0.5 * self._guessed_done
+        self._spent, self._guessed_done = (
+            0.5 * self._spent + outcome.seconds,
+            0.5 * self._guessed_done,
+        )
         for cell, tree in outcome.done:
             for first, summary in tree.nodes.items():
                 self._trees[cell].add(first, summary)

@@ -57,6 +57,8 @@ def truths_of(cell: Cell, seed: str, own: dict[str, Any], tables: Tables) -> dic
     return {
         sample: OwnTruth(own[sample], population.rows, sample, f"{seed} {sample}")
         if sample in own
-        else Configured(population, population.table and tables[table_key(population)], f"{seed} {sample}")
+        else Configured(
+            population, population.table and tables[table_key(population)], f"{seed} {sample}"
+        )
         for sample, population in cell.populations.items()
     }

@@ -30,7 +30,9 @@ _MOST_THREADS = 1024
 
 def thread_count(workers: int | None) -> int:
     if workers is not None and (workers != int(workers) or not 1 <= workers <= _MOST_THREADS):
-        raise InputError(f"workers must be a whole number from 1 to {_MOST_THREADS}, not {workers!r}.")
+        raise InputError(
+            f"workers must be a whole number from 1 to {_MOST_THREADS}, not {workers!r}."
+        )
     return int(workers or CPU_COUNT)
 
 
@@ -40,29 +42,51 @@ def refuse_to_lose_results(plan: Plan, folder: Path) -> None:
         return
     cells = stored.get("cell_digests", "").split()
     if stored.get("method_digest") != plan.method or not set(cells) <= set(plan.cell_digests):
-        raise store.refuse_to_replace(folder, "the result of a different study" if stored else "an unreadable result.nc")
+        raise store.refuse_to_replace(
+            folder, "the result of a different study" if stored else "an unreadable result.nc"
+        )
     if stored["software_digest"] != identity.software():
-        raise store.refuse_to_replace(folder, "a result from other versions of simcount or its libraries")
+        raise store.refuse_to_replace(
+            folder, "a result from other versions of simcount or its libraries"
+        )
     if int(stored["replications"]) > plan.recipe.settings.replications:
-        raise store.refuse_to_replace(folder, f"a result with more replications, {stored['replications']}")
+        raise store.refuse_to_replace(
+            folder, f"a result with more replications, {stored['replications']}"
+        )
 
 
 def _certain_checks(plan: Plan) -> Iterator[tuple[str, dict[str, str]]]:
     for label, model in plan.recipe.models.items():
         if isinstance(model, Model):
-            for name, place in by_construction(model, plan.cells[0].models[label].design.spans_constant):
+            for name, place in by_construction(
+                model, plan.cells[0].models[label].design.spans_constant
+            ):
                 yield name, place | {"model": label, "sample": "train"}
 
 
 def run_plan(
-    plan: Plan, checkpoints: Checkpoints | None, workers: int | None, client: "Client | None", show_progress: bool
+    plan: Plan,
+    checkpoints: Checkpoints | None,
+    workers: int | None,
+    client: "Client | None",
+    show_progress: bool,
 ) -> xr.Dataset:
     settings, threads = plan.recipe.settings, thread_count(workers)
     progress, total = Progress(plan, checkpoints), settings.replications * len(plan.cells)
     if show_progress and progress.to_do < total:
-        print(f"Reusing {total - progress.to_do:,} of {total:,} replicates from checkpoints.", file=sys.stderr)
+        print(
+            f"Reusing {total - progress.to_do:,} of {total:,} replicates from checkpoints.",
+            file=sys.stderr,
+        )
     pace = 0.1 if sys.stderr.isatty() else 10
-    with tqdm(total=progress.to_do, unit=" replicates", unit_scale=True, mininterval=pace, smoothing=0.1, disable=not (show_progress and progress.to_do)) as bar:
+    with tqdm(
+        total=progress.to_do,
+        unit=" replicates",
+        unit_scale=True,
+        mininterval=pace,
+        smoothing=0.1,
+        disable=not (show_progress and progress.to_do),
+    ) as bar:
         progress.on_advance = bar.update
         try:
             if client is None:
@@ -76,7 +100,9 @@ def run_plan(
         config=as_toml(plan.source.config),
         seed=settings.seed if settings.seed < 2**63 else str(settings.seed),
         replications=settings.replications,
-        failures={key: message for key, (_, message) in sorted(progress.collector.messages.items())},
+        failures={
+            key: message for key, (_, message) in sorted(progress.collector.messages.items())
+        },
         method_digest=plan.method,
         cell_digests=" ".join(plan.cell_digests),
         software_digest=identity.software(),

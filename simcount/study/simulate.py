@@ -29,7 +29,12 @@ def _cell_number(plan: Plan, given: Mapping[str, Any]) -> int:
 
 
 def simulate(
-    study: Study, replicate: int = 0, cell: Mapping[str, Any] | None = None, *, allow_code: bool = False, **settings: Any
+    study: Study,
+    replicate: int = 0,
+    cell: Mapping[str, Any] | None = None,
+    *,
+    allow_code: bool = False,
+    **settings: Any,
 ) -> pd.DataFrame:
     """The very rows that a study draws for one replicate of one cell.
 
@@ -48,7 +53,9 @@ def simulate(
         raise InputError(f"A replicate's number is a whole number from 0, not {replicate!r}.")
     plan = plan_study(open_study(study), allow_code=allow_code)
     frames = []
-    for name, truth in plan.cells[_cell_number(plan, {**(cell or {}), **settings})].truths(plan.tables).items():
+    for name, truth in (
+        plan.cells[_cell_number(plan, {**(cell or {}), **settings})].truths(plan.tables).items()
+    ):
         sample = truth.sample(int(replicate), int(replicate) + 1)
         if sample.faults is not None and sample.faults[0]:
             raise InputError(sample.faults[0])

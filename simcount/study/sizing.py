@@ -4,7 +4,15 @@ from collections.abc import Collection
 from typing import Any
 
 from simcount.config.grid import Cell
-from simcount.config.models import Bootstrap, Calibrated, Conformal, Draws, Integrated, Model, Plugin
+from simcount.config.models import (
+    Bootstrap,
+    Calibrated,
+    Conformal,
+    Draws,
+    Integrated,
+    Model,
+    Plugin,
+)
 from simcount.truth.sample import batch_size, power_of_two_below
 
 # Long enough to hide the Python around the kernels, short enough to lose without regret.
@@ -31,7 +39,11 @@ def _procedure_seconds(procedure: Any, fit: float, rows: int) -> float:
 
 
 def block_plan(
-    cell: Cell, models: Collection[tuple[Any, int]], procedures: Collection[Any], series: int, readings: int
+    cell: Cell,
+    models: Collection[tuple[Any, int]],
+    procedures: Collection[Any],
+    series: int,
+    readings: int,
 ) -> tuple[int, float]:
     """Replicates in a block, and a guess at the seconds for one. Each model comes with its terms."""
     populations = cell.populations.values()

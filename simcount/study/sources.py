@@ -69,12 +69,16 @@ def open_study(study: Study) -> Source:
     return Source(read_config(Path(study)), Path(study).parent, {})
 
 
-def load_tables(source: Source, cells: Sequence[Cell], wanted: Sequence[str], labels: set[str]) -> Tables:
+def load_tables(
+    source: Source, cells: Sequence[Cell], wanted: Sequence[str], labels: set[str]
+) -> Tables:
     tables: Tables = {}
     for population in (population for cell in cells for population in cell.populations.values()):
         if population.table and (key := table_key(population)) not in tables:
             path, exposure = key
-            frame = read_source(source.frames.get(path, source.folder / path), wanted, exposure, labels)
+            frame = read_source(
+                source.frames.get(path, source.folder / path), wanted, exposure, labels
+            )
             tables[key] = own_rows(frame, exposure, labels)
     return tables
 
@@ -85,11 +89,18 @@ def table_variables(tables: Tables) -> dict[str, xr.Variable]:
     variables: dict[str, xr.Variable] = {}
     for (path, _), table in tables.items():
         for name, column in table.columns.items():
-            about = {"description": "A column of the table of covariates.", "table": path, "column": name, "rows": table.rows}
+            about = {
+                "description": "A column of the table of covariates.",
+                "table": path,
+                "column": name,
+                "rows": table.rows,
+            }
             values: AnyArray = column.codes[0] if isinstance(column, Labels) else column[0]
             if isinstance(column, Labels):
                 about["levels"] = json.dumps(column.levels)
-            variables[f"table_column_{len(variables)}"] = xr.Variable("table_row", np.resize(values, longest), about)
+            variables[f"table_column_{len(variables)}"] = xr.Variable(
+                "table_row", np.resize(values, longest), about
+            )
     return variables
 
 

@@ -45,7 +45,9 @@ def _summarize(block: Block) -> Summary:
     return block.summary()
 
 
-def blocks(recipe: Recipe, plan: CellPlan, tables: Tables, replicates: range) -> Iterator[tuple[int, Summary]]:
+def blocks(
+    recipe: Recipe, plan: CellPlan, tables: Tables, replicates: range
+) -> Iterator[tuple[int, Summary]]:
     """Each block's first replicate and its summary."""
     # Data are drawn for as many blocks at once as share their random streams.
     batch = plan.block if plan.own_truths else min(map(batch_size, plan.cell.populations.values()))
@@ -55,19 +57,27 @@ def blocks(recipe: Recipe, plan: CellPlan, tables: Tables, replicates: range) ->
         try:
             data = {name: truth.sample(start, stop) for name, truth in truths.items()}
         except InputError as error:
-            raise InputError(f"truth.{error}" + f" (Where {plan.cell}.)" * bool(plan.cell.labels)) from None
+            raise InputError(
+                f"truth.{error}" + f" (Where {plan.cell}.)" * bool(plan.cell.labels)
+            ) from None
         for first in range(start, stop, plan.block):
             some = slice(first - start, first - start + plan.block)
             samples = {name: sample.take(some) for name, sample in data.items()}
             # A wild fit may overflow. What comes of it is counted or shown, not warned about.
             with np.errstate(all="ignore"):
-                summary = _summarize(Block(recipe, plan, samples, first, truths["train"].dispersion))
+                summary = _summarize(
+                    Block(recipe, plan, samples, first, truths["train"].dispersion)
+                )
             yield first, summary
         start = stop
 
 
 def run_task(
-    recipe: Recipe, pieces: Sequence[Piece], tables: Tables, seconds: float, stop: threading.Event | None = None
+    recipe: Recipe,
+    pieces: Sequence[Piece],
+    tables: Tables,
+    seconds: float,
+    stop: threading.Event | None = None,
 ) -> Outcome:
     """Work through the pieces until they are done or the time is up."""
     began, done, left = time.perf_counter(), [], []

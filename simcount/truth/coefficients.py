@@ -43,13 +43,17 @@ def _check(pieces: tuple[Piece, ...], example: Columns) -> None:
     for piece in pieces:
         factor = piece.factor
         for name in set(factor.variables) - set(names):
-            raise InputError(f"there is no covariate {name!r}. {suggestion(name, [*names, INTERCEPT])}")
+            raise InputError(
+                f"there is no covariate {name!r}. {suggestion(name, [*names, INTERCEPT])}"
+            )
         if factor.learns or not factor.variables:
             raise InputError("a true term must be a fixed function of the row, such as I(x**2).")
         if factor.function is None and factor.key not in names:
             raise InputError(f"write a product as a:b, and other arithmetic as I({factor.text}).")
         _value(piece, example)
-        if piece.part is not None and piece.part not in (levels := as_labels(factor.evaluate(example)).levels):
+        if piece.part is not None and piece.part not in (
+            levels := as_labels(factor.evaluate(example)).levels
+        ):
             raise InputError(f"there is no level {piece.part!r}. {suggestion(piece.part, levels)}")
 
 
@@ -102,7 +106,8 @@ class TrueCoefficients:
             return np.array([self._by_key.get(key, 0.0) for key in design.keys])
         # Where the two measure a factor from different baselines, like names mean unlike things.
         baselines = {
-            Piece(design.formula.factors[key], levels[0], "").key for key, levels in design.levels.items()
+            Piece(design.formula.factors[key], levels[0], "").key
+            for key, levels in design.levels.items()
         }
         if any(key & baselines for key in (*true_terms, *design.keys)):
             return np.full(len(design.keys), np.nan)

@@ -49,7 +49,10 @@ class Configured:
         self._table = {n: values for n, values in table.columns.items() if n not in self._marginals}
         self._table_rows, self._table_values = table.rows, table.distinct
         two_valued = (specs.Bernoulli, specs.Categorical)
-        self.discrete = {*self._table, *(n for n, s in self._marginals.items() if isinstance(s, two_valued))}
+        self.discrete = {
+            *self._table,
+            *(n for n, s in self._marginals.items() if isinstance(s, two_valued)),
+        }
         self.coefficients = TrueCoefficients(
             population.coefficients, self.example, population.zero_inflation
         )
@@ -68,12 +71,18 @@ class Configured:
         for group in population.correlation:
             correlation_root(group)
         if population.table and not population.table.resample and self.rows != self._table_rows:
-            raise InputError(f"rows: with resample = false it must be the table's {self._table_rows}.")
+            raise InputError(
+                f"rows: with resample = false it must be the table's {self._table_rows}."
+            )
         if population.select:
             condition = parse_expression(population.select)
-            known = [name for name in self.example if name in {*self._marginals, *self._table, EXPOSURE}]
+            known = [
+                name for name in self.example if name in {*self._marginals, *self._table, EXPOSURE}
+            ]
             for name in set(condition.variables) - set(known):
-                raise InputError(f"select: there is no covariate {name!r}. {suggestion(name, known)}")
+                raise InputError(
+                    f"select: there is no covariate {name!r}. {suggestion(name, known)}"
+                )
             kept = condition.evaluate(self.example)
             if condition.learns or np.ndim(kept) != 2 or kept.dtype != bool:
                 raise InputError(f"select: {population.select!r} is not a condition like 'x1 > 0'.")
@@ -95,12 +104,16 @@ class Configured:
         kept: dict[str, Column] = {}
         for attempt in range(_MOST_ROUNDS):
             columns = self._candidates(partial(source, attempt), shape)
-            kept = kept or {name: _like(c, np.empty_like(_values(c))) for name, c in columns.items()}
+            kept = kept or {
+                name: _like(c, np.empty_like(_values(c))) for name, c in columns.items()
+            }
             passed = condition.evaluate(columns)
             place = filled[:, None] + passed.cumsum(axis=1) - 1
             replicate, row = np.nonzero(passed & (place < self.rows))
             for name, column in columns.items():
-                _values(kept[name])[replicate, place[replicate, row]] = _values(column)[replicate, row]
+                _values(kept[name])[replicate, place[replicate, row]] = _values(column)[
+                    replicate, row
+                ]
             filled = place[:, -1] + 1
             if filled.min() >= self.rows:
                 return kept
@@ -124,7 +137,9 @@ class Configured:
             raise InputError(f"exposure: a draw of {exposure.min():g} is negative.")
         if not mean.max() <= limits.SUPPORT.most:
             worst = np.unravel_index(np.argmax(mean), shape)
-            row = ", ".join(f"{n} = {_values(columns[n])[worst]:g}" for n in sorted(self.coefficients.variables))
+            row = ", ".join(
+                f"{n} = {_values(columns[n])[worst]:g}" for n in sorted(self.coefficients.variables)
+            )
             if np.isnan(mean[worst]):
                 raise InputError(f"coefficients: a true term is undefined where {row}.")
             raise InputError(

@@ -27,7 +27,10 @@ def _distinct(column: Column) -> Column:
 
 
 def read_source(
-    source: pd.DataFrame | Path, wanted: Collection[str], exposure: str | None, labels: Collection[str]
+    source: pd.DataFrame | Path,
+    wanted: Collection[str],
+    exposure: str | None,
+    labels: Collection[str],
 ) -> pd.DataFrame:
     """The table's exposure, and those of the wanted columns that it has."""
     required = [exposure] if exposure else []
@@ -45,10 +48,20 @@ def own_rows(frame: pd.DataFrame, exposure: str | None, labels: Collection[str])
     columns = dict(read_columns(frame, [*frame.columns, *filter(None, [exposure])], labels))
     for name, column in columns.items():
         for position in np.flatnonzero(is_missing(column))[:1]:
-            raise InputError(f"table: {name!r} is missing in {row_name(frame.index, position)}. Fill it in, or drop the row.")
+            raise InputError(
+                f"table: {name!r} is missing in {row_name(frame.index, position)}. Fill it in, or drop the row."
+            )
     if exposure:
         if isinstance(time := columns[exposure], Labels):
             raise InputError(f"table.exposure: {exposure!r} must hold numbers.")
-        refuse_rows(~((time[0] >= 0) & np.isfinite(time[0])), time, frame.index, repr(exposure), "an exposure is finite and not negative")
+        refuse_rows(
+            ~((time[0] >= 0) & np.isfinite(time[0])),
+            time,
+            frame.index,
+            repr(exposure),
+            "an exposure is finite and not negative",
+        )
         columns[EXPOSURE] = time
-    return OwnRows(columns, {name: _distinct(column) for name, column in columns.items()}, len(frame))
+    return OwnRows(
+        columns, {name: _distinct(column) for name, column in columns.items()}, len(frame)
+    )

@@ -108,7 +108,9 @@ def _resume(probe: Floats, data: Data, state: Iterate) -> None:
 
 
 @routine
-def best_dispersion(data: Data, state: Iterate, tally: Tally, probes: Floats, patience: int) -> float:
+def best_dispersion(
+    data: Data, state: Iterate, tally: Tally, probes: Floats, patience: int
+) -> float:
     """From the Poisson fit in `state` to near the best fit. NaN if the search fails."""
     unit = 1.0 / largest_magnitude(data.y)
     _record(probes[0], data, state, tally, 0.0)

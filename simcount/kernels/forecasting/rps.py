@@ -43,7 +43,9 @@ def _half_mean_difference(mean: float, dispersion: float) -> float:
 
 
 @routine
-def _march(components: Components, origin: float, middle: float, step: float, steps: Steps) -> float:
+def _march(
+    components: Components, origin: float, middle: float, step: float, steps: Steps
+) -> float:
     """The sum of x P(Y > origin + x)^2 over x = middle e^(j step), outwards until it settles."""
     area = 0.0
     growth = math.exp(step)
@@ -66,7 +68,9 @@ def _march(components: Components, origin: float, middle: float, step: float, st
 
 
 @routine
-def _sum_of_squared_tails(components: Components, head: Floats, known: float, steps: Steps) -> float:
+def _sum_of_squared_tails(
+    components: Components, head: Floats, known: float, steps: Steps
+) -> float:
     """The score, given its other terms and the table `head` of the first cdf values."""
     for k in range(1, len(head)):
         known += (1.0 - head[k, 0]) ** 2

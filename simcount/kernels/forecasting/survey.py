@@ -133,7 +133,9 @@ def _search_rest(
             below = at - mass if out.count[where] > 0.0 else 0.0
         out.below[where], out.at[where] = min(max(below, 0.0), 1.0), min(max(at, 0.0), 1.0)
     if len(out.rps) and math.isnan(out.rps[0, replicate, row]):
-        out.rps[0, replicate, row] = wide_rps(components, out.count[-1, replicate, row], head, steps)
+        out.rps[0, replicate, row] = wide_rps(
+            components, out.count[-1, replicate, row], head, steps
+        )
 
 
 @routine
@@ -162,7 +164,13 @@ def _walk_tile(
 
 @routine
 def _walk_row(
-    components: Components, extent: float, steps: Steps, room: _Room, out: Survey, replicate: int, row: int
+    components: Components,
+    extent: float,
+    steps: Steps,
+    room: _Room,
+    out: Survey,
+    replicate: int,
+    row: int,
 ) -> int:
     """Walk one row's mixture. One that extends too far still gets the head of its table."""
     used = len(components.mean)
@@ -220,5 +228,7 @@ def survey(mixtures: Mixtures, out: Survey) -> None:
     size = max(capacity(mixtures), lanes)
     table = np.empty((horizon + 1, lanes))
     table[0] = 0
-    room = _Room(table, np.empty(lanes), np.empty(lanes, np.int64), np.empty(terms), np.empty(nodes))
+    room = _Room(
+        table, np.empty(lanes), np.empty(lanes, np.int64), np.empty(terms), np.empty(nodes)
+    )
     _survey(mixtures, out, new_components(size), new_steps(size), new_grid(size), room)

@@ -54,7 +54,12 @@ def _merge_clusters(mean: Floats, dispersion: Floats, ends: Ints, dependence: fl
 
 @routine
 def _condense_nodes(
-    totals: _Totals, mixtures: Mixtures, replicate: int, clusters: Clusters, rows: Floats, point: Floats
+    totals: _Totals,
+    mixtures: Mixtures,
+    replicate: int,
+    clusters: Clusters,
+    rows: Floats,
+    point: Floats,
 ) -> None:
     mean, dispersion = rows[0], rows[1]
     central, extra = mixtures.mean[replicate], mixtures.row_dispersion[replicate]

@@ -1,0 +1,51 @@
+"""The `simcount` command. Nothing heavy is imported until a command needs it."""
+
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from simcount.cli.arguments import parser
+from simcount.errors import InputError
+
+_MISTAKE, _TROUBLE, _INTERRUPTED = 2, 1, 130
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"simcount: {message}", file=sys.stderr)
+    return status
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parser().parse_args(argv)
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: print(f"Note: {message}", file=sys.stderr)
+        try:
+            importlib.import_module(f"simcount.cli.{arguments.command}").main(arguments)
+            sys.stdout.flush()
+        except InputError as error:
+            return _fail(str(error), _MISTAKE)
+        except BrokenPipeError:
+            # The reader has had enough, as `head` does. This keeps the exit from complaining.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except (
+            FileNotFoundError,
+            FileExistsError,
+            IsADirectoryError,
+            NotADirectoryError,
+            PermissionError,
+        ) as error:
+            return _fail(
+                f"{error.filename}: {error.strerror}." if error.filename else str(error), _MISTAKE
+            )
+        except OSError as error:
+            return _fail(
+                f"{error}. Once that is mended, the same command continues from what was saved.",
+                _TROUBLE,
+            )
+        except KeyboardInterrupt:
+            return _fail(
+                "interrupted. The same command continues from what was saved.", _INTERRUPTED
+            )
+    return 0

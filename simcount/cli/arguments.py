@@ -1,0 +1,170 @@
+"""The commands and their options."""
+
+from argparse import ArgumentParser
+from pathlib import Path
+
+import simcount
+
+
+def _study_options(command: ArgumentParser) -> None:
+    command.add_argument(
+        "study", type=Path, help="a TOML config, or the result.nc of an earlier run"
+    )
+    command.add_argument(
+        "--allow-code", action="store_true", help="load the Python code that the config names"
+    )
+
+
+def _output_options(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--out", type=Path, metavar="DIR", help="default: results/<the input's name>"
+    )
+    command.add_argument("--no-report", action="store_true", help="skip report.html")
+    command.add_argument(
+        "--overwrite", action="store_true", help="replace a different result in DIR"
+    )
+
+
+def _model_options(command: ArgumentParser) -> None:
+    command.add_argument("data", type=Path, help="CSV, TSV, Excel or Parquet")
+    command.add_argument("--formula", required=True, help="such as 'claims ~ age + region'")
+    command.add_argument("--exposure", metavar="COLUMN", help="time or size at risk")
+    command.add_argument(
+        "--cluster", metavar="COLUMN", help="rows that share a value are dependent"
+    )
+    command.add_argument(
+        "--categories",
+        type=int,
+        nargs="+",
+        metavar="EDGE",
+        help="lower edges of categories of counts",
+    )
+    command.add_argument(
+        "--decimal", choices=[".", ","], help="the decimal mark, where a file leaves it in doubt"
+    )
+    command.add_argument(
+        "--seed", type=int, default=0, help="for folds and random draws (default: 0)"
+    )
+
+
+def _run(command: ArgumentParser) -> None:
+    _study_options(command)
+    _output_options(command)
+    command.add_argument("--replications", type=int, metavar="R", help="in place of the config's")
+    where = command.add_mutually_exclusive_group()
+    where.add_argument(
+        "--workers", type=int, metavar="N", help="threads (default: one for each core)"
+    )
+    where.add_argument(
+        "--scheduler", metavar="ADDRESS", help="run on the dask cluster at this address"
+    )
+    command.add_argument(
+        "--dry-run", action="store_true", help="show the cells, time and memory, and write nothing"
+    )
+
+
+def _simulate(command: ArgumentParser) -> None:
+    _study_options(command)
+    command.add_argument(
+        "--replicate", type=int, default=0, metavar="R", help="counted from 0 (default: 0)"
+    )
+    command.add_argument(
+        "--cell",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME=VALUE",
+        help="each varied setting",
+    )
+
+
+def _check(command: ArgumentParser) -> None:
+    _model_options(command)
+    held_out = command.add_mutually_exclusive_group()
+    held_out.add_argument("--split", metavar="COLUMN", help="a column that holds train or test")
+    held_out.add_argument(
+        "--test", type=Path, metavar="FILE", help="a second file, of held-out rows"
+    )
+    held_out.add_argument(
+        "--folds", type=int, metavar="K", help="hold out each of K parts in turn (default: 5)"
+    )
+    command.add_argument(
+        "--time", metavar="COLUMN", help="make the folds run forward in this column"
+    )
+    command.add_argument("--by", metavar="COLUMN", help="also report within this column's levels")
+    command.add_argument(
+        "--level", type=float, nargs="+", action="extend", metavar="L", help="default: 0.95"
+    )
+    command.add_argument(
+        "--procedure",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="KIND",
+        help="besides plugin and integrated",
+    )
+    command.add_argument(
+        "--write-study",
+        type=Path,
+        metavar="FILE",
+        help="write a study whose truth is the fitted model",
+    )
+    _output_options(command)
+
+
+def _predict(command: ArgumentParser) -> None:
+    _model_options(command)
+    command.add_argument("new", type=Path, help="the rows to forecast; they need no outcome")
+    command.add_argument("--family", choices=["negbin", "poisson"], help="default: negbin")
+    command.add_argument("--size", type=float, help="hold the size here")
+    command.add_argument("--covariance", help="model, observed, quasi, sandwich or cluster")
+    command.add_argument(
+        "--firth", action="store_true", help="Poisson estimates that stay finite under separation"
+    )
+    command.add_argument(
+        "--procedure", default="integrated", metavar="KIND", help="default: integrated"
+    )
+    command.add_argument("--level", type=float, default=0.95, metavar="L", help="default: 0.95")
+    totals = command.add_mutually_exclusive_group()
+    totals.add_argument("--total", action="store_true", help="forecast the sum of all rows instead")
+    totals.add_argument(
+        "--total-by", metavar="COLUMN", help="forecast the sum in each level instead"
+    )
+
+
+def _report(command: ArgumentParser) -> None:
+    command.add_argument(
+        "folder", type=Path, metavar="DIR", help="where run or check wrote its result"
+    )
+    command.add_argument(
+        "--figures",
+        nargs="+",
+        default=[],
+        choices=["png", "svg", "pdf"],
+        help="export to DIR/figures",
+    )
+    command.add_argument(
+        "--tables", nargs="+", default=[], choices=["md", "csv"], help="export to DIR/tables"
+    )
+
+
+def _init(command: ArgumentParser) -> None:
+    command.add_argument(
+        "path", type=Path, nargs="?", default=Path("study.toml"), help="default: study.toml"
+    )
+
+
+def parser() -> ArgumentParser:
+    top = ArgumentParser(prog="simcount", description=simcount.__doc__)
+    top.add_argument("--version", action="version", version=f"simcount {simcount.__version__}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, add_options, purpose in (
+        ("init", _init, "write a starter study"),
+        ("run", _run, "run a simulation study"),
+        ("simulate", _simulate, "print one replicate's data as CSV"),
+        ("check", _check, "check a model's calibration on your own data"),
+        ("predict", _predict, "forecast new rows, as CSV"),
+        ("report", _report, "rebuild a report, and export its figures and tables"),
+    ):
+        add_options(commands.add_parser(name, help=purpose, description=purpose))
+    return top

@@ -1,0 +1,44 @@
+"""`simcount check`."""
+
+from argparse import Namespace
+
+from simcount.api import check
+from simcount.cli.inputs import open_other, read_training
+from simcount.cli.output import print_text, print_written, results_folder
+from simcount.report.terminal import summary
+
+
+def main(arguments: Namespace) -> None:
+    roles, data = read_training(arguments, [arguments.split, arguments.time, arguments.by])
+    test = None
+    if arguments.test:
+        file, labels = open_other(arguments.test, list(data), data, roles, arguments.decimal)
+        test = file.frame(data.columns, labels)
+    passed_on = (
+        "exposure",
+        "split",
+        "folds",
+        "cluster",
+        "time",
+        "by",
+        "categories",
+        "seed",
+        "write_study",
+        "overwrite",
+    )
+    result = check(
+        arguments.formula,
+        data,
+        test=test,
+        levels=arguments.level or [0.95],
+        procedures=arguments.procedure,
+        out=(folder := results_folder(arguments, arguments.data)),
+        report=not arguments.no_report,
+        **{name: getattr(arguments, name) for name in passed_on},
+    )
+    print_text(summary(result))
+    print_written(folder, not arguments.no_report)
+    if arguments.write_study:
+        print_text(
+            f"\nTo see how well intervals cover at this design: simcount run {arguments.write_study}"
+        )

@@ -1,0 +1,72 @@
+"""`simcount predict`."""
+
+from argparse import Namespace
+
+import numpy as np
+import pandas as pd
+
+from simcount.analysis.fit import fit
+from simcount.cli.inputs import open_other, read_training
+from simcount.cli.output import print_csv
+from simcount.config.schema import check_level, checked
+from simcount.config.settings import Measures
+from simcount.data.columns import label_of
+from simcount.data.frames import refuse_rows
+from simcount.distributions.forecast import Forecast
+from simcount.results.views import category_names
+
+
+def _figures(forecast: Forecast, level: float, edges: list[int] | None) -> pd.DataFrame:
+    lower, upper = (np.atleast_1d(end) for end in forecast.interval(level))
+    whole = np.int64 if upper.max() < 2**63 else np.float64
+    figures = {
+        "mean": np.atleast_1d(forecast.mean),
+        "lower": lower.astype(whole),
+        "upper": upper.astype(whole),
+    }
+    if edges:
+        reached = forecast.sf(np.array(edges)[:, None] - 1)
+        chances = -np.diff(reached, axis=0, append=0) + 0.0
+        figures |= {
+            f"p_{name}": chance for name, chance in zip(category_names(edges), chances, strict=True)
+        }
+    return pd.DataFrame(figures)
+
+
+def main(arguments: Namespace) -> None:
+    check_level(arguments.level)
+    checked(Measures, {"categories": arguments.categories})
+    roles, data = read_training(arguments)
+    options = {
+        name: getattr(arguments, name)
+        for name in ("family", "exposure", "size", "covariance", "cluster", "firth")
+    }
+    fitted = fit(arguments.formula, data, **options)
+
+    by = arguments.total_by
+    file, labels = open_other(
+        arguments.new, [*roles.predictors, *filter(None, [by])], data, roles, arguments.decimal
+    )
+    clusters = [roles.cluster] if roles.cluster and (by or arguments.total) else []
+    forecast = fitted.predict(
+        file.frame([*roles.predictors, *clusters], labels), arguments.procedure, seed=arguments.seed
+    )
+    if by:
+        groups = file.frame([by], [by])[by]
+        refuse_rows(
+            groups.isna().to_numpy(),
+            np.full(len(groups), ""),
+            groups.index,
+            repr(by),
+            "every row needs a group",
+        )
+        forecast = forecast.total(groups)
+        leading = pd.DataFrame({by: [label_of(group) for group in np.asarray(forecast.groups)]})
+    elif arguments.total:
+        forecast, leading = forecast.total(), pd.DataFrame({"rows": [forecast.shape[0]]})
+    else:
+        leading = file.as_written()
+    figures = _figures(forecast, arguments.level, arguments.categories)
+    # The forecast's columns keep their names, so that scripts can rely on them.
+    leading = leading.rename(columns={name: f"{name}_input" for name in figures})
+    print_csv(pd.concat([leading, figures], axis=1))

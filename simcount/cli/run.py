@@ -1,0 +1,83 @@
+"""`simcount run`."""
+
+import contextlib
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+from simcount.api import run
+from simcount.cli.output import print_text, print_written, results_folder
+from simcount.errors import InputError
+from simcount.report.terminal import summary
+from simcount.study.pilot import pilot
+from simcount.study.plan import plan_study
+from simcount.study.run import thread_count
+from simcount.study.sources import open_study
+
+_MOST_CELLS_LISTED = 50
+
+
+@contextlib.contextmanager
+def _client(address: str | None) -> Iterator[Any]:
+    if address is None:
+        yield None
+        return
+    from distributed import Client  # noqa: PLC0415  Slow to import, and only needed here.
+
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"--scheduler: cannot reach a dask scheduler at {address!r}: {error}"
+        ) from None
+    with client:
+        yield client
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.2g} s" if seconds < 10 else f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def _dry_run(arguments: Namespace, client: Any) -> None:
+    plan = plan_study(open_study(arguments.study), arguments.replications, arguments.allow_code)
+    workers = max(sum(client.nthreads().values()), 1) if client else thread_count(arguments.workers)
+    lines = [
+        f"Cells: {len(plan.cells):,}, each of {plan.recipe.settings.replications:,} replicates"
+    ]
+    for own in plan.cells[:_MOST_CELLS_LISTED]:
+        train, test = (population.rows for population in own.cell.populations.values())
+        lines.append(
+            f"  {own.cell}{': ' * bool(own.cell.labels)}{train:,} training and {test:,} test rows"
+        )
+    if len(plan.cells) > _MOST_CELLS_LISTED:
+        lines.append(f"  and {len(plan.cells) - _MOST_CELLS_LISTED:,} more")
+    estimate = pilot(plan, workers, threads=1 if client else workers)
+    lines += [
+        f"Models: {', '.join(plan.recipe.models)}",
+        f"Procedures: {', '.join(plan.recipe.procedures)}",
+        f"Time: about {_duration(estimate.seconds)} on {workers} workers, from a pilot of {estimate.cells_timed} cells",
+        f"Memory: about {estimate.megabytes:,.0f} MB{' for each worker' if client else ''}",
+    ]
+    print_text("\n".join(lines))
+
+
+def main(arguments: Namespace) -> None:
+    with _client(arguments.scheduler) as client:
+        if arguments.dry_run:
+            _dry_run(arguments, client)
+            return
+        result = run(
+            arguments.study,
+            out=(folder := results_folder(arguments, arguments.study)),
+            workers=arguments.workers,
+            client=client,
+            replications=arguments.replications,
+            report=not arguments.no_report,
+            progress=True,
+            overwrite=arguments.overwrite,
+            allow_code=arguments.allow_code,
+        )
+    print_text(summary(result))
+    print_written(folder, not arguments.no_report)

@@ -1,0 +1,19 @@
+"""Figures. Each function takes a result and returns a matplotlib Figure.
+
+Keywords select from the result as `.sel` does, such as `level=0.8`, `model="negbin"` or `n=30`.
+"""
+
+from simcount.plot.calibration import calibration, pit, rootogram
+from simcount.plot.estimates import zip_plot
+from simcount.plot.intervals import coverage, coverage_width, heatmap, in_sample
+
+__all__ = [
+    "calibration",
+    "coverage",
+    "coverage_width",
+    "heatmap",
+    "in_sample",
+    "pit",
+    "rootogram",
+    "zip_plot",
+]

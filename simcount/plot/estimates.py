@@ -1,0 +1,62 @@
+"""Figures of the coefficients' estimates."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+from scipy.special import ndtri
+
+from simcount.errors import InputError
+from simcount.plot import canvas
+from simcount.plot.canvas import colour, key, styled
+from simcount.results.views import percent
+
+_MOST_INTERVALS = 300
+
+
+@styled
+def zip_plot(result: xr.Dataset, **selection: Any) -> Figure:
+    """Each replicate's Wald interval around the true coefficient, ranked by its distance from it.
+
+    The colour changes at the achieved coverage. The study must keep its replicates.
+    """
+    if "bias_replicates" not in result:
+        raise InputError(
+            "A zip plot needs keep_replicates = true and the 'coefficients' statistics."
+        )
+    result, cell = canvas.select(result, "bias_replicates", selection, one_cell=True)
+    places = [
+        p for p in canvas.combinations(result, ["model", "term"]) if result["bias"].sel(p).notnull()
+    ]
+    if not places:
+        raise InputError("A zip plot needs a term that has a true value.")
+    places, omitted = canvas.some_of(places)
+    level = float(result["level"])
+    heading = f"{percent(level)} Wald intervals for the coefficients{f', at {cell}' if cell else ''}{omitted}"
+    titles = [f"{place['model']}: {place['term']}" for place in places]
+    figure, axes = canvas.panels(
+        titles, heading, ("Estimate minus truth", "Centile of |error| / se"), sharey=True
+    )
+    for axis, place in zip(axes, places, strict=True):
+        error, se = (
+            result[f"{name}_replicates"].sel(place).dropna("replicate").values
+            for name in ("bias", "model_se")
+        )
+        order = np.argsort(np.abs(error) / se)
+        ranks = np.unique(np.linspace(0, len(order) - 1, _MOST_INTERVALS).round().astype(int))
+        error, reach = error[order[ranks]], ndtri((1 + level) / 2) * se[order[ranks]]
+        colours = [colour(int(covers)) for covers in np.abs(error) <= reach]
+        axis.hlines(
+            100 * (ranks + 0.5) / len(order), error - reach, error + reach, colours, linewidth=0.5
+        )
+        axis.axvline(0, color="black", linewidth=0.8)
+        axis.axhline(100 * level, color="black", linewidth=0.8, linestyle="--")
+        axis.set_xlim(np.array([-1.1, 1.1]) * np.quantile(np.abs(error) + reach, 0.98))
+        axis.locator_params(axis="x", nbins=5)
+    nominal = key("nominal", color="black", linewidth=0.8, linestyle="--")
+    canvas.legend(
+        figure,
+        [key("holds the truth", color=colour(1)), key("misses it", color=colour(0)), nominal],
+    )
+    return figure

@@ -1,0 +1,121 @@
+"""report.html: one file that needs no network and runs no script."""
+
+import base64
+import io
+import json
+import tomllib
+import warnings
+from collections.abc import Collection
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib as mpl
+import xarray as xr
+from matplotlib.figure import Figure
+
+from simcount.report import tables
+from simcount.report.figures import figures
+from simcount.report.findings import findings
+from simcount.report.findings_of_study import failure_messages, precision
+from simcount.results.store import REPORT, whole
+from simcount.results.views import is_study, label, varied
+
+_MOST_CELLS = 500
+_MOST_ROWS = 1000
+
+
+def _rendered(figure: Figure, kind: str) -> bytes:
+    buffer = io.BytesIO()
+    undated = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None}}.get(kind)
+    with (
+        warnings.catch_warnings(),
+        mpl.rc_context({"svg.hashsalt": "simcount", "text.parse_math": False}),
+    ):
+        # A label in a script that the font lacks still stands whole in the tables.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(buffer, format=kind, dpi=200, metadata=undated)
+    return buffer.getvalue()
+
+
+def _inline(value: Any) -> str:
+    if isinstance(value, dict):
+        parts = (
+            f"{key} ({_inline(entry)})" if isinstance(entry, dict) else f"{key} = {_inline(entry)}"
+            for key, entry in value.items()
+        )
+        return ", ".join(parts)
+    return ", ".join(map(_inline, value)) if isinstance(value, list) else label(value)
+
+
+def _design(result: xr.Dataset) -> dict[str, str]:
+    if not is_study(result):
+        config = json.loads(result.attrs["config"])
+        return {
+            key.replace("_", " "): _inline(value)
+            for key, value in config.items()
+            if value is not None
+        }
+    config = tomllib.loads(result.attrs["config"])
+    design = {
+        "replicates": f"{result.attrs['replications']:,} in each cell, from seed {result.attrs['seed']}"
+    }
+    design |= {f"varied: {dim}": _inline(result[dim].values.tolist()) for dim in varied(result)}
+    design |= {f"truth: {key}": _inline(value) for key, value in config["truth"].items()}
+    design |= {
+        f"{sample} sample": _inline(config[sample])
+        for sample in ("train", "test")
+        if config.get(sample)
+    }
+    for kind in ("model", "procedure"):
+        design |= {
+            f"{kind}: {name}": _inline(spec) for name, spec in config.get(f"{kind}s", {}).items()
+        }
+    return design
+
+
+def write_report(
+    result: xr.Dataset,
+    folder: Path,
+    figure_kinds: Collection[str] = (),
+    table_kinds: Collection[str] = (),
+) -> None:
+    """Write the page, and export its figures (png, svg, pdf) and tables (md, csv) beside it."""
+    drawn, exports = list(figures(result)), {}
+    corner = tables.first_cells(result, _MOST_CELLS)
+    template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    page = environment.from_string(template).render(
+        study=is_study(result),
+        findings=findings(result),
+        precision=list(precision(result)) if is_study(result) else [],
+        design=_design(result),
+        figures=[(base64.b64encode(_rendered(one.figure, "svg")).decode(), one) for one in drawn],
+        tables=[
+            table.shortened(_MOST_ROWS) for kind in tables.EVERY_KIND for table in kind(corner)
+        ],
+        partial=corner["fits"].size < result["fits"].size,
+        fits=[table.shortened(_MOST_ROWS) for table in tables.fit_tables(corner)],
+        failures=failure_messages(result),
+        config=result.attrs["config"],
+        versions=json.loads(result.attrs["versions"]),
+    )
+    exports[folder / REPORT] = page.encode()
+    for kind in figure_kinds:
+        exports |= {
+            folder / "figures" / f"{one.name}.{kind}": _rendered(one.figure, kind) for one in drawn
+        }
+    for table in (
+        t for make in (*tables.EVERY_KIND, tables.fit_tables) if table_kinds for t in make(result)
+    ):
+        for kind in table_kinds:
+            exports[folder / "tables" / f"{table.name}.{kind}"] = (
+                table.as_csv() if kind == "csv" else table.as_markdown()
+            ).encode()
+    for path, content in exports.items():
+        path.parent.mkdir(exist_ok=True)
+        with whole(path) as temporary:
+            temporary.write_bytes(content)

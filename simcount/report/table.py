@@ -1,0 +1,114 @@
+"""A table of text, and the ways to write one."""
+
+import csv
+import io
+import math
+import re
+import textwrap
+from dataclasses import dataclass, field
+
+from simcount.results.tidy import inert
+
+MISSING = "-"
+BY_CONSTRUCTION_MARK, MEDIAN_MARK = "*", "m"
+
+
+def number(value: float) -> str:
+    """Three or four digits, without an exponent for ordinary counts."""
+    if math.isnan(value):
+        return MISSING
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def with_error(value: float, error: float, digits: int | None = None) -> str:
+    """`value (error)`, to the place that the error supports."""
+    if not math.isfinite(value) or not math.isfinite(error) or abs(value) >= 1e9:
+        return (
+            number(value) if digits is None or not math.isfinite(value) else f"{value:.{digits}f}"
+        )
+    if digits is None:
+        digits = min(max(1 - math.floor(math.log10(error)), 0), 4) if error > 1e-9 else 3
+    return f"{value + 0:,.{digits}f} ({error:,.{digits}f})"
+
+
+def share(value: float, error: float = math.nan) -> str:
+    return with_error(100 * value, 100 * error, 1 if error > 0.01 else 2)
+
+
+@dataclass
+class Table:
+    name: str  # of its exported file
+    title: str
+    labels: list[str]  # the headers of the leading columns, which say what a row is
+    headers: list[str]
+    rows: list[list[str]]
+    notes: list[str] = field(default_factory=list)
+
+    def shortened(self, most: int) -> "Table":
+        if len(self.rows) <= most:
+            return self
+        note = f"These are the first {most:,} of {len(self.rows):,} rows. summary.csv has them all."
+        return Table(
+            self.name, self.title, self.labels, self.headers, self.rows[:most], [note, *self.notes]
+        )
+
+    def as_text(self) -> str:
+        # Control characters in a label could otherwise drive the terminal.
+        lines = [
+            [re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", cell) for cell in row]
+            for row in [self.labels + self.headers, *self.rows]
+        ]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        lines.insert(1, ["-" * width for width in widths])
+        aligned = [
+            "  ".join(
+                cell.ljust(width) if column < len(self.labels) else cell.rjust(width)
+                for column, (cell, width) in enumerate(zip(line, widths, strict=True))
+            ).rstrip()
+            for line in lines
+        ]
+        return "\n".join(
+            [self.title, "", *aligned, *(textwrap.fill(note, 100) for note in self.notes)]
+        )
+
+    def as_markdown(self) -> str:
+        def escaped(text: str) -> str:
+            return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(text.split()))
+
+        rule = [":--"] * len(self.labels) + ["--:"] * len(self.headers)
+        header, *body = (
+            [escaped(cell) for cell in row] for row in [self.labels + self.headers, *self.rows]
+        )
+        lines = [f"| {' | '.join(row)} |" for row in (header, rule, *body)]
+        return (
+            "\n\n".join([f"**{escaped(self.title)}**", "\n".join(lines), *map(escaped, self.notes)])
+            + "\n"
+        )
+
+    def as_csv(self) -> str:
+        """A figure and its error get a column each, and so do their marks."""
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        figure = re.compile(r"(\S+) \((\S+)\)( .*)?")
+        columns = list(zip(*self.rows, strict=True))[len(self.labels) :]
+        paired = [any(map(figure.fullmatch, column)) for column in columns]
+        headers = [
+            name
+            for header, pair in zip(self.headers, paired, strict=True)
+            for name in ([header, f"{header} se", f"{header} mark"] if pair else [header])
+        ]
+        writer.writerow(map(inert, self.labels + headers))
+        for row in self.rows:
+            cells = row[: len(self.labels)]
+            for cell, pair in zip(row[len(self.labels) :], paired, strict=True):
+                cell = "" if cell == MISSING else cell.replace(",", "")
+                found = figure.fullmatch(cell)
+                cells += (
+                    [part.strip() for part in found.groups("")]
+                    if found
+                    else [cell, "", ""]
+                    if pair
+                    else [cell]
+                )
+            writer.writerow(map(inert, cells))
+        return text.getvalue()

@@ -1,0 +1,51 @@
+"""What the command line prints."""
+
+import itertools
+import re
+import textwrap
+
+import xarray as xr
+
+from simcount.report import tables
+from simcount.report.findings import findings
+from simcount.report.findings_of_study import failure_messages, precision
+from simcount.results.views import is_study
+
+_MOST_ROWS = 150
+
+
+def bullets(sentences: list[str]) -> str:
+    printable = (re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", sentence) for sentence in sentences)
+    return "\n".join(
+        textwrap.fill(text, 100, initial_indent="- ", subsequent_indent="  ") for text in printable
+    )
+
+
+def summary(result: xr.Dataset) -> str:
+    """For a study its main table, and for a check all of them; then the findings."""
+    if not is_study(result):
+        kinds = [
+            kind
+            for kind in tables.EVERY_KIND
+            if kind not in (tables.limit_tables, tables.coefficient_tables)
+        ]
+        shown = [table for kind in kinds for table in kind(result)]
+        return "\n\n".join(
+            [*(table.as_text() for table in shown), "Findings", bullets(findings(result))]
+        )
+    pairs = result.sizes["model"] * result.sizes["procedure"]
+    corner = tables.first_cells(result, _MOST_ROWS // pairs)
+    shown = next(filter(None, (list(kind(corner)) for kind in tables.EVERY_KIND)), [])
+    shown += [] if shown and shown[0].name.startswith("tests") else tables.rejection_tables(corner)
+    failed = failure_messages(result)
+    shown += tables.fit_tables(corner) if failed or not shown else []
+    parts = [table.shortened(_MOST_ROWS).as_text() for table in shown]
+    if corner["fits"].size < result["fits"].size:
+        parts.append("Only the first cells are shown. summary.csv has them all.")
+    return "\n\n".join(
+        [
+            *parts,
+            "Findings",
+            bullets([*itertools.chain(findings(result), failed, precision(result))]),
+        ]
+    )

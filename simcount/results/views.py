@@ -1,0 +1,102 @@
+"""Ways of reading a result that its tables, figures and findings share."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from simcount.results.dataset import DIMENSIONS
+
+
+def is_study(result: xr.Dataset) -> bool:
+    return result.attrs.get("kind") == "study"
+
+
+def varied(result: xr.Dataset) -> list[str]:
+    return (
+        [str(dim) for dim in result["fits"].dims if dim not in DIMENSIONS]
+        if "fits" in result
+        else []
+    )
+
+
+def label(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float | np.floating) else str(value)
+
+
+def cell_name(cell: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} = {label(value)}" for name, value in cell.items())
+
+
+def percent(level: float) -> str:
+    return f"{100 * level:g}%"
+
+
+def main_level(result: xr.Dataset) -> float:
+    """The level nearest 95%."""
+    return float(min(result["level"].values.ravel(), key=lambda level: abs(level - 0.95)))
+
+
+def long_table(result: xr.Dataset, *names: str, **selection: Any) -> pd.DataFrame:
+    """Variables and their errors side by side, one row for each place in the first."""
+    chosen = result.sel({dim: at for dim, at in selection.items() if dim in result.dims}, drop=True)
+    twins = [twin for name in names for twin in (name, f"{name}_mcse") if twin in chosen]
+    order = chosen[names[0]].dims
+    if not order:
+        return pd.DataFrame({name: [chosen[name].item()] for name in twins})
+    return chosen[twins].to_dataframe(dim_order=order).reset_index()
+
+
+def holds_by_construction(variable: xr.DataArray) -> xr.DataArray:
+    marked = xr.zeros_like(variable, bool)
+    for place in json.loads(variable.attrs.get("by_construction", "[]")):
+        here = xr.ones_like(variable, bool)
+        for dim, at in place.items():
+            here = here & (variable[dim] == at) if dim in variable.coords else here
+        marked = marked | here
+    return marked
+
+
+def dominated(result: xr.Dataset, name: str) -> xr.DataArray:
+    """Where one replicate supplies over a tenth of the sum, and ten times its fair share."""
+    if f"{name}_dominance" not in result:
+        return xr.zeros_like(result[name], bool)
+    share = result[f"{name}_dominance"]
+    return (share > 0.1) & (share * result[f"{name}_n"] > 10)
+
+
+def fair_coverage(result: xr.Dataset) -> xr.Dataset:
+    """Randomized coverage, whose target is the level itself, or plain coverage where a procedure
+    has only intervals. It is named `coverage`, and `randomized` says which it is."""
+    randomized = result["coverage_randomized"].notnull()
+    pairs = {
+        f"coverage{twin}": result[f"coverage_randomized{twin}"].where(
+            randomized, result[f"coverage{twin}"]
+        )
+        for twin in ("", "_mcse")
+    }
+    return xr.Dataset(pairs | {"randomized": randomized})
+
+
+def worst_cell(result: xr.Dataset) -> dict[str, Any]:
+    """The cell whose held-out coverage is furthest from nominal; without coverage, the first."""
+    dims = varied(result)
+    place = [0] * len(dims)
+    if dims and "coverage" in result:
+        error = abs(fair_coverage(result)["coverage"].sel(sample="test") - result["level"]).fillna(
+            0
+        )
+        by_cell = error.max([dim for dim in error.dims if dim not in dims]).transpose(*dims)
+        place = [int(i) for i in np.unravel_index(by_cell.values.argmax(), by_cell.shape)]
+    return {dim: result[dim].values.tolist()[i] for dim, i in zip(dims, place, strict=True)}
+
+
+def category_names(edges: list[int]) -> list[str]:
+    closed = [
+        str(low) if high == low + 1 else f"{low}-{high - 1}"
+        for low, high in zip(edges, edges[1:], strict=False)
+    ]
+    return [*closed, f"{edges[-1]}+"]
