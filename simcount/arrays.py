@@ -1,5 +1,6 @@
 """Names for the array types used throughout. Batched arrays carry the replicate axis first."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,22 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 AnyArray = NDArray[Any]
 
+_LINE = 8  # floats in a cache line
+
 
 def dense(values: ArrayLike) -> Floats:
     """Writable, C-ordered float64: the one array type that kernels are compiled for."""
     return np.require(values, np.float64, "CW")
+
+
+def aligned(*shape: int) -> Floats:
+    """An empty array that starts a cache line: a vector that straddles two costs double."""
+    size = math.prod(shape)
+    block = np.empty(size + _LINE)
+    skip = -block.ctypes.data // block.itemsize % _LINE
+    return block[skip : skip + size].reshape(shape)
+
+
+def aligned_rows(count: int, length: int) -> Floats:
+    """Empty arrays of one length to unpack, each starting a cache line."""
+    return aligned(count, -(-length // _LINE) * _LINE)[:, :length]

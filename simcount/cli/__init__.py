@@ -1,10 +1,13 @@
 """The `simcount` command. Nothing heavy is imported until a command needs it."""
 
+import atexit
+import gc
 import importlib
 import os
 import sys
 import warnings
 from collections.abc import Sequence
+from types import ModuleType
 
 from simcount.cli.arguments import parser
 from simcount.errors import InputError
@@ -17,12 +20,23 @@ def _fail(message: str, status: int) -> int:
     return status
 
 
+def _command(name: str) -> ModuleType:
+    # Imports leave no garbage, yet collecting during them and at exit takes a quarter of a second.
+    gc.disable()
+    try:
+        return importlib.import_module(f"simcount.cli.{name}")
+    finally:
+        gc.freeze()
+        gc.enable()
+        atexit.register(gc.freeze)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: print(f"Note: {message}", file=sys.stderr)
         try:
-            importlib.import_module(f"simcount.cli.{arguments.command}").main(arguments)
+            _command(arguments.command).main(arguments)
             sys.stdout.flush()
         except InputError as error:
             return _fail(str(error), _MISTAKE)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simcount import limits
-from simcount.arrays import Floats
+from simcount.arrays import Floats, aligned
 from simcount.data.columns import CONDITION_LEVELS, Columns, Labels, as_labels
 from simcount.data.expressions import FACTOR_FUNCTIONS, Expression, Learnt
 from simcount.data.formula import Formula, Term
@@ -142,7 +142,7 @@ class Design:
         """The design as (replicates, terms, rows). An empty `learnt` learns from these rows."""
         limits.DESIGN.check(shape[1] * len(self.columns), "formula")
         values = {key: self._value(f, columns, learnt) for key, f in self.formula.factors.items()}
-        x = np.empty((shape[0], len(self.columns), shape[1]))
+        x = aligned(shape[0], len(self.columns), shape[1])
         for position, column in enumerate(self.columns):
             product: Any = 1.0
             for count, (factor, part, _) in enumerate(column):

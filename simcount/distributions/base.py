@@ -5,15 +5,17 @@ and results have the shape (questions, replicates, rows). Counts are whole and n
 probabilities lie strictly between 0 and 1.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from simcount.arrays import Bools, Floats, Ints
 from simcount.errors import InputError
-from simcount.kernels.forecasting.survey import Survey
+from simcount.kernels.forecasting.questions import Survey
 
 TIE = 1e-12
 Questions = Sequence[Floats | float] | Floats
@@ -54,6 +56,7 @@ def blank_survey(
 
 class Distribution(ABC):
     mean: Floats
+    quick = False
 
     @abstractmethod
     def cdf(self, counts: Floats) -> Floats: ...
@@ -150,6 +153,12 @@ class Distribution(ABC):
             np.array(interval_probabilities(levels))[:, None, None] + 0 * self.mean
         )
         return ends[: len(levels)], ends[len(levels) :]
+
+    def hurried(self) -> Self:
+        """A copy that spends all the stated accuracy on speed, as statistics over many rows can."""
+        twin = copy.copy(self)
+        twin.quick = True
+        return twin
 
     def sample(self, rng: np.random.Generator, size: int) -> Floats:
         return self.quantile(np.clip(rng.random((size, *self.mean.shape)), 1e-300, None))

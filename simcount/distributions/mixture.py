@@ -9,7 +9,8 @@ from simcount.distributions.base import Distribution, Groups, Surveyed
 from simcount.distributions.total import Dependence, Total
 from simcount.kernels.forecasting import pointwise
 from simcount.kernels.forecasting.parts import LARGEST_MEAN, Mixtures
-from simcount.kernels.forecasting.survey import Survey, survey
+from simcount.kernels.forecasting.questions import Survey
+from simcount.kernels.forecasting.survey import survey
 
 # A difference of cdf values keeps too few digits below this, so it is computed directly.
 _SMALL = 1e-3
@@ -69,7 +70,7 @@ class Mixture(Surveyed):
         return cls(Mixtures(*map(dense, arrays)))
 
     def answer(self, questions: Survey) -> None:
-        survey(self.parts, questions)
+        survey(self.parts, questions, self.quick)
 
     def tails(self, counts: Floats) -> tuple[Floats, Floats]:
         cdf, sf = super().tails(counts)

@@ -9,7 +9,7 @@ from simcount.arrays import Floats
 from simcount.distributions.base import TIE, Distribution, Groups, Surveyed
 from simcount.distributions.mixture import Mixture, draw_counts
 from simcount.distributions.total import group_sums
-from simcount.kernels.forecasting.survey import Survey
+from simcount.kernels.forecasting.questions import Survey
 from simcount.streams import Streams
 
 _COUNTS_AT_ONCE = 2**18

@@ -16,8 +16,8 @@ from simcount.kernels.forecasting.parts import Mixtures
 
 # A total depends mostly on one direction, which is stratified. How many points the others need
 # depends on how much of its spread they bring: these are the points, and the most for each.
-_POINTS = (256, 1024, 4096, 16384)
-_MOST_CURVATURE = (0.04, 0.15, 0.6)
+_POINTS = (256, 512, 1024, 2048, 4096, 16384)
+_MOST_CURVATURE = (0.06, 0.11, 0.18, 0.3, 0.6)
 
 
 @functools.lru_cache(maxsize=16)

@@ -10,7 +10,7 @@ from simcount.arrays import Bools, Floats, Ints, dense
 from simcount.distributions.base import Groups, Surveyed, blank_survey
 from simcount.distributions.shared import shared_nodes
 from simcount.kernels.forecasting.parts import Mixtures
-from simcount.kernels.forecasting.survey import Survey
+from simcount.kernels.forecasting.questions import Survey
 from simcount.kernels.totals.survey import Clusters, survey_totals
 
 
@@ -86,7 +86,7 @@ class Total(Surveyed):
                     where = np.s_[:, some[among], group : group + 1]
                     own = Survey(*(dense(array[where]) for array in questions))
                     strengths = clusters._replace(dependence=clusters.dependence[among])
-                    variance[some[among], group] = survey_totals(nodes, strengths, own)
+                    variance[some[among], group] = survey_totals(nodes, strengths, own, self.quick)
                     for array, answers in zip(questions, own, strict=True):
                         array[where] = answers
         return variance

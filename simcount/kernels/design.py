@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from simcount.arrays import Floats, dense
+from simcount.arrays import Floats, aligned, dense
 from simcount.kernels.elementary import exp
 from simcount.kernels.forecasting.parts import LARGEST_MEAN
 from simcount.kernels.jit import kernel
@@ -54,5 +54,5 @@ def _arrange(x: Floats, y: Floats, exposure: Floats, out: Floats) -> bool:
 
 def arrange(x: Floats, y: Floats, exposure: Floats) -> tuple[Floats, bool]:
     """Transpose designs from (rows, terms), and say whether all the values are possible."""
-    out = np.empty((len(x), x.shape[2], x.shape[1]))
+    out = aligned(len(x), x.shape[2], x.shape[1])
     return out, _arrange(dense(x), dense(y), dense(exposure), out)

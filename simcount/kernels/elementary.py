@@ -75,6 +75,12 @@ def magnitude_bits(x: float) -> int:
 
 
 @formula
+def in_order(bits: int) -> int:
+    """A float's bits as an integer that sorts as the float does, and back again."""
+    return bits ^ ((bits >> 63) & _MAGNITUDE_MASK)
+
+
+@formula
 def exp(x: float) -> float:
     """e^x, with x held within +-708."""
     x = -708.0 if x < -708.0 else x

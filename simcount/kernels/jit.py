@@ -55,6 +55,12 @@ def routine(function: Function) -> Function:
     return cast(Function, numba.njit(function, **options, **_COMMON))
 
 
+def inlined(function: Function) -> Function:
+    """A routine so short, or so often called, that it is always inlined."""
+    options = {"fastmath": _REORDER_SUMS, "forceinline": True, "no_cpython_wrapper": True}
+    return cast(Function, numba.njit(function, **options, **_COMMON))
+
+
 def kernel(function: Function) -> Function:
     """An entry point from Python. It releases the GIL and is cached on disk."""
     dispatcher = numba.njit(function, fastmath=_REORDER_SUMS, nogil=True, **_COMMON)

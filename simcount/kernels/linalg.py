@@ -3,11 +3,12 @@
 import math
 
 from simcount.arrays import Floats
-from simcount.kernels.elementary import from_bits, magnitude_bits
-from simcount.kernels.jit import routine
+from simcount.kernels.elementary import from_bits, in_order, magnitude_bits, to_bits
+from simcount.kernels.jit import formula, inlined, routine
 
 # Rows taken at a time, so that every term's share of them stays in cache.
 _TILE = 1024
+Four = tuple[float, float, float, float]
 
 
 @routine
@@ -60,54 +61,108 @@ def largest_magnitude(values: Floats) -> float:
 
 
 @routine
+def extremes(values: Floats) -> tuple[float, float]:
+    least = most = in_order(to_bits(values[0]))
+    for i in range(len(values)):
+        key = in_order(to_bits(values[i]))
+        least, most = min(least, key), max(most, key)
+    return from_bits(in_order(least)), from_bits(in_order(most))
+
+
+@routine
 def combine(target: Floats, multiples: Floats, vectors: Floats) -> None:
     """target = multiples @ vectors, four vectors to a pass."""
     terms = len(multiples)
-    fill(target, 0.0)
+    if terms < 4:
+        fill(target, 0.0)
     for j in range(0, terms - 3, 4):
         a, b, c, d = multiples[j], multiples[j + 1], multiples[j + 2], multiples[j + 3]
         u, v, w, x = vectors[j], vectors[j + 1], vectors[j + 2], vectors[j + 3]
         for i in range(len(target)):
-            target[i] += a * u[i] + b * v[i] + c * w[i] + d * x[i]
+            target[i] = (target[i] if j else 0.0) + a * u[i] + b * v[i] + c * w[i] + d * x[i]
     for j in range(terms - terms % 4, terms):
         add_multiple(target, multiples[j], vectors[j])
 
 
-@routine
-def add_products(sums: Floats, weight: Floats, left: Floats, right: Floats, start: int) -> None:
-    """sums[k] += sum of weight * left * right[k, start:], four values of k to a pass."""
-    last = len(sums) - 1
-    for k in range(0, last + 1, 4):
-        u, v = right[k][start:], right[min(k + 1, last)][start:]
-        w, x = right[min(k + 2, last)][start:], right[min(k + 3, last)][start:]
-        a = b = c = d = 0.0
-        for i in range(len(weight)):
-            weighted = weight[i] * left[i]
-            a += weighted * u[i]
-            b += weighted * v[i]
-            c += weighted * w[i]
-            d += weighted * x[i]
-        sums[k] += a
-        if k + 1 <= last:
-            sums[k + 1] += b
-        if k + 2 <= last:
-            sums[k + 2] += c
-        if k + 3 <= last:
-            sums[k + 3] += d
+@formula
+def _four_from(first: int, count: int) -> tuple[int, int, int, int]:
+    """Four consecutive indices. Past the end, the last one stands in."""
+    return first, min(first + 1, count - 1), min(first + 2, count - 1), min(first + 3, count - 1)
+
+
+@inlined
+def _plus(sums: Four, factor: float, values: Four) -> Four:
+    a, b, c, d = sums
+    return (
+        a + factor * values[0],
+        b + factor * values[1],
+        c + factor * values[2],
+        d + factor * values[3],
+    )
+
+
+@formula
+def _add_four(target: Floats, first: int, sums: Four) -> None:
+    for k in range(min(4, len(target) - first)):
+        target[first + k] += sums[k]
+
+
+@inlined
+def add_products(
+    out: Floats,
+    weight: Floats,
+    left: Floats,
+    start: int,
+    right: Floats,
+    other_start: int,
+    lower: bool,
+) -> None:
+    """out[j, k] += the sum of weight * left[j, start:] * right[k, other_start:].
+
+    Sums are taken in blocks of 4 by 4, which stay in registers. With `lower`, blocks above the
+    diagonal are skipped.
+    """
+    for j in range(0, len(left), 4):
+        a, b, c, d = _four_from(j, len(left))
+        p, q, r, s = left[a][start:], left[b][start:], left[c][start:], left[d][start:]
+        for k in range(0, j + 1 if lower else len(right), 4):
+            a, b, c, d = _four_from(k, len(right))
+            u, v = right[a][other_start:], right[b][other_start:]
+            w, x = right[c][other_start:], right[d][other_start:]
+            first = second = third = fourth = (0.0, 0.0, 0.0, 0.0)
+            for i in range(len(weight)):
+                values = weight[i] * u[i], weight[i] * v[i], weight[i] * w[i], weight[i] * x[i]
+                first, second = _plus(first, p[i], values), _plus(second, q[i], values)
+                third, fourth = _plus(third, r[i], values), _plus(fourth, s[i], values)
+            block = first, second, third, fourth
+            for row in range(min(4, len(left) - j)):
+                _add_four(out[j + row], k, block[row])
+
+
+@inlined
+def add_dots(out: Floats, left: Floats, right: Floats, start: int) -> None:
+    """out[k] += the sum of left * right[k, start:]."""
+    for k in range(0, len(right), 4):
+        a, b, c, d = _four_from(k, len(right))
+        u, v, w, x = right[a][start:], right[b][start:], right[c][start:], right[d][start:]
+        sums = 0.0, 0.0, 0.0, 0.0
+        for i in range(len(left)):
+            sums = _plus(sums, left[i], (u[i], v[i], w[i], x[i]))
+        _add_four(out, k, sums)
 
 
 @routine
-def normal_equations(matrix: Floats, vector: Floats, x: Floats, weight: Floats, z: Floats) -> None:
-    """The lower triangle of X'WX, and X'Wz."""
+def normal_equations(
+    matrix: Floats, vector: Floats, x: Floats, weight: Floats, score: Floats
+) -> None:
+    """The lower triangle of X'WX, and X' score."""
     terms, rows = x.shape
     fill(vector, 0.0)
     for j in range(terms):
         fill(matrix[j], 0.0)
     for start in range(0, rows, _TILE):
-        tile = weight[start : start + _TILE]
-        add_products(vector, tile, z[start:], x, start)
-        for j in range(terms):
-            add_products(matrix[j][: j + 1], tile, x[j][start:], x, start)
+        add_products(matrix, weight[start : start + _TILE], x, start, x, start, True)
+        add_dots(vector, score[start : start + _TILE], x, start)
 
 
 @routine

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from simcount.kernels.elementary import log, log_and_gap, polynomial
+from simcount.kernels.elementary import log, log1p, log_and_gap, polynomial
 from simcount.kernels.jit import formula
 
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
@@ -48,11 +48,21 @@ def _scaled_stirling_slope(x: float) -> float:
 
 
 @formula
+def poisson_saturated(count: float) -> float:
+    return -stirling_error(count) - 0.5 * log(2.0 * math.pi * count)
+
+
+@formula
+def saturated_change(count: float, dispersion: float) -> float:
+    """What dispersion adds to `poisson_saturated`."""
+    size = 1.0 / dispersion
+    return stirling_error(count + size) - stirling_error(size) - 0.5 * log1p(dispersion * count)
+
+
+@formula
 def saturated(count: float, dispersion: float) -> float:
     """log P(Y = count) when the mean equals the count, for count > 0."""
-    size = 1.0 / dispersion
-    errors = stirling_error(count + size) - stirling_error(size) - stirling_error(count)
-    return errors - 0.5 * log(2.0 * math.pi * count * (1.0 + dispersion * count))
+    return poisson_saturated(count) + (saturated_change(count, dispersion) if dispersion else 0.0)
 
 
 @formula
@@ -67,12 +77,12 @@ def saturated_slope(count: float, dispersion: float) -> float:
 @formula
 def half_deviance(count: float, mean: float, dispersion: float) -> tuple[float, float]:
     """Half the unit deviance, and the rate at which it falls as the dispersion grows."""
-    share = 1.0 / (1.0 + dispersion * mean)
+    share = 1.0 / (1.0 + dispersion * mean) if dispersion else 1.0
     score = (count - mean) * share
     ratio = (1.0 + dispersion * count) * share
-    excess = dispersion * score
-    gap = log_and_gap(excess, ratio)[1]
-    fall = gap * (1.0 / dispersion) ** 2 if abs(excess) > 1e-17 else 0.5 * score * score
+    fall = 0.5 * score * score
+    if dispersion > 1e-100:
+        fall = log_and_gap(dispersion * score, ratio)[1] * (1.0 / dispersion) ** 2
     poisson_like = mean * share
     if count > 0.0:
         inverse = 1.0 / count

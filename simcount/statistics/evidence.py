@@ -115,7 +115,9 @@ class Readings:
         observed = [y] if needs & (Needs.PIT | Needs.RPS) else []
         if not (ends or limits or edges or observed):
             return read
-        found = forecast.survey(ends + limits, [*edges, *observed], rps=Needs.RPS in needs)
+        found = forecast.hurried().survey(
+            ends + limits, [*edges, *observed], rps=Needs.RPS in needs
+        )
         if ends:
             lower, upper = slice(len(levels)), slice(len(levels), len(ends))
             read.lower, read.upper = found.count[lower], found.count[upper]
@@ -193,7 +195,7 @@ class Case:
                 observed = np.where(present, sum_by(codes, y, within[1]), np.nan)
             if (total := forecast.total(groups)) is None:
                 return None
-            lower, upper = total.interval(self.scene.measures.levels)
+            lower, upper = total.hurried().interval(self.scene.measures.levels)
             parts.append((lower, upper, total.mean, observed))
         return Totals(*(np.stack(values, axis=-1) for values in zip(*parts, strict=True)))
 

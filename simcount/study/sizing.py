@@ -17,7 +17,7 @@ from simcount.truth.sample import batch_size, power_of_two_below
 
 # Long enough to hide the Python around the kernels, short enough to lose without regret.
 _BLOCK_SECONDS = 0.1
-_VALUES_AT_ONCE = 2**21
+_VALUES_AT_ONCE = 2**19
 _USERS_CODE = 0.005
 
 

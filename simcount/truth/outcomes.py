@@ -7,7 +7,7 @@ from simcount.arrays import Floats
 from simcount.config.population import Population
 from simcount.distributions.base import Distribution, Surveyed
 from simcount.distributions.mixture import Mixture, draw_counts
-from simcount.kernels.forecasting.survey import Survey
+from simcount.kernels.forecasting.questions import Survey
 from simcount.truth.covariates import Source
 
 

@@ -6,12 +6,17 @@ import numpy as np
 
 from simcount.arrays import Floats
 from simcount.kernels.fitting.newton import LOWEST_PREDICTOR, Data, Iterate
-from simcount.kernels.jit import routine
-from simcount.kernels.linalg import dot, fill
-from simcount.kernels.negbin import half_deviance, saturated, saturated_slope
+from simcount.kernels.jit import inlined, routine
+from simcount.kernels.linalg import dot, fill, largest_magnitude
+from simcount.kernels.negbin import (
+    half_deviance,
+    poisson_saturated,
+    saturated_change,
+    saturated_slope,
+)
 
 _SMALL = 64
-_LANES = 16
+_LANES = 8
 
 
 class Tally(NamedTuple):
@@ -19,10 +24,11 @@ class Tally(NamedTuple):
 
     count: Floats
     rows: Floats
+    poisson_saturated: float
 
 
 def new_tally(rows: int) -> Tally:
-    return Tally(*np.empty((2, rows + _SMALL + _LANES)))
+    return Tally(*np.empty((2, rows + _SMALL + _LANES)), 0.0)
 
 
 @routine
@@ -31,12 +37,12 @@ def tally_counts(y: Floats, room: Tally) -> Tally:
     end = _SMALL
     for i in range(len(y)):
         if y[i] < _SMALL:
-            room.rows[np.uint64(y[i])] += 1.0
+            room.rows[np.uint32(y[i])] += 1.0
         else:
             room.count[end], room.rows[end] = y[i], 1.0
             end += 1
     used = 0
-    for slot in range(1, end):
+    for slot in range(1, end if end > _SMALL else int(largest_magnitude(y)) + 1):
         room.count[used] = slot if slot < _SMALL else room.count[slot]
         room.rows[used] = room.rows[slot]
         used += room.rows[slot] > 0.0
@@ -44,7 +50,27 @@ def tally_counts(y: Floats, room: Tally) -> Tally:
     while used % _LANES:
         room.count[used], room.rows[used] = 1.0, 0.0
         used += 1
-    return Tally(room.count[:used], room.rows[:used])
+    ceiling = 0.0
+    for j in range(used):
+        ceiling += room.rows[j] * poisson_saturated(room.count[j])
+    return Tally(room.count[:used], room.rows[:used], ceiling)
+
+
+@inlined
+def _evaluate(
+    data: Data, state: Iterate, tally: Tally, dispersion: float
+) -> tuple[float, float, float]:
+    ceiling, deviance, slope = tally.poisson_saturated, 0.0, 0.0
+    for j in range(len(tally.count)):
+        ceiling += (
+            tally.rows[j] * saturated_change(tally.count[j], dispersion) if dispersion else 0.0
+        )
+        slope += tally.rows[j] * saturated_slope(tally.count[j], dispersion)
+    for i in range(len(data.y)):
+        half, fall = half_deviance(data.y[i], state.mean[i], dispersion)
+        deviance += half + data.y[i] * max(LOWEST_PREDICTOR - state.predictor[i], 0.0)
+        slope += fall
+    return ceiling, deviance, slope
 
 
 @routine
@@ -52,15 +78,10 @@ def evaluate(
     data: Data, state: Iterate, tally: Tally, dispersion: float
 ) -> tuple[float, float, float]:
     """The saturated log-likelihood, half the deviance, and the slope of their difference."""
-    ceiling = deviance = slope = 0.0
-    for j in range(len(tally.count)):
-        ceiling += tally.rows[j] * saturated(tally.count[j], dispersion)
-        slope += tally.rows[j] * saturated_slope(tally.count[j], dispersion)
-    for i in range(len(data.y)):
-        half, fall = half_deviance(data.y[i], state.mean[i], dispersion)
-        deviance += half + data.y[i] * max(LOWEST_PREDICTOR - state.predictor[i], 0.0)
-        slope += fall
-    return ceiling, deviance, slope
+    if dispersion == 0.0:
+        # The constant lets the compiler drop all that concerns the size.
+        return _evaluate(data, state, tally, 0.0)
+    return _evaluate(data, state, tally, dispersion)
 
 
 @routine

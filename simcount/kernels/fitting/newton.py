@@ -1,11 +1,12 @@
 """Newton's method for the coefficients at a fixed dispersion."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from simcount.arrays import Floats
-from simcount.kernels.elementary import exp, log
+from simcount.arrays import Floats, aligned_rows
+from simcount.kernels.elementary import exp, log, polynomial
 from simcount.kernels.jit import formula, routine
 from simcount.kernels.linalg import (
     add_multiple,
@@ -21,6 +22,8 @@ from simcount.kernels.linalg import (
 LOWEST_PREDICTOR = -600.0
 # Steps are measured on the log mean. The one that meets this is taken, and leaves its square.
 TOLERANCE = 1e-6
+_SHORT_STEP = 0.03
+_SHORT_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(8))
 
 
 class Data(NamedTuple):
@@ -43,7 +46,7 @@ class Iterate(NamedTuple):
 
 def new_iterate(terms: int, rows: int) -> Iterate:
     coef, step = np.empty((2, terms))
-    return Iterate(coef, step, np.empty((terms, terms)), *np.empty((4, rows)))
+    return Iterate(coef, step, np.empty((terms, terms)), *aligned_rows(4, rows))
 
 
 @formula
@@ -69,8 +72,8 @@ def start(data: Data, state: Iterate, even_weights: bool) -> float:
         exposure = data.exposure[i]
         guess = data.y[i] + min(0.5, rate * exposure)
         working = log(guess / exposure) + data.y[i] / guess - 1.0
-        state.scratch[i] = working if exposure > 0.0 else 0.0
-        state.weight[i] = 1.0 if even_weights and exposure > 0.0 else guess
+        state.weight[i] = weight = 1.0 if even_weights and exposure > 0.0 else guess
+        state.scratch[i] = weight * working if exposure > 0.0 else 0.0
     normal_equations(state.factor, state.coef, data.x, state.weight, state.scratch)
     conditioning = cholesky(state.factor)
     solve(state.factor, state.coef)
@@ -98,16 +101,30 @@ def _step_length(data: Data, state: Iterate, dispersion: float, reach: float) ->
 
 
 @routine
+def _move(data: Data, state: Iterate, reach: float) -> None:
+    """Bring the means up to date with a step. For a short one, a short series is exact."""
+    change = state.scratch
+    if reach < _SHORT_STEP:
+        floored = 0
+        for i in range(len(data.y)):
+            state.predictor[i] += change[i]
+            state.mean[i] *= polynomial(change[i], _SHORT_EXP_SERIES)
+            floored += state.predictor[i] < LOWEST_PREDICTOR + _SHORT_STEP
+        if floored == 0:
+            return
+    update_means(data, state)
+
+
+@routine
 def newton(data: Data, state: Iterate, dispersion: float, tolerance: float, patience: int) -> bool:
     """Climb from the current means to the maximum. False if `patience` steps do not reach it."""
     last_gain = np.inf
     for _ in range(patience):
         for i in range(len(data.y)):
             y, mean = data.y[i], state.mean[i]
-            share = 1.0 / (1.0 + dispersion * mean)
-            weight = mean * share * (1.0 + dispersion * y) * share
-            state.weight[i] = weight
-            state.scratch[i] = (y - mean) * share / weight if weight > 0.0 else 0.0
+            share = 1.0 / (1.0 + dispersion * mean) if dispersion else 1.0
+            state.weight[i] = mean * share * (1.0 + dispersion * y) * share
+            state.scratch[i] = (y - mean) * share
         normal_equations(state.factor, state.step, data.x, state.weight, state.scratch)
         conditioning = cholesky(state.factor)
         gain = solve(state.factor, state.step)
@@ -115,8 +132,9 @@ def newton(data: Data, state: Iterate, dispersion: float, tolerance: float, pati
         reach = largest_magnitude(state.scratch)
         if not reach < np.inf:
             return False
-        add_multiple(state.coef, _step_length(data, state, dispersion, reach), state.step)
-        update_means(data, state)
+        length = _step_length(data, state, dispersion, reach) if reach > 1.0 else 1.0
+        add_multiple(state.coef, length, state.step)
+        _move(data, state, reach)
         # With very uneven weights, rounding can keep the step above the tolerance for ever.
         stalled = last_gain <= gain < 1e-11 and reach < 0.01
         if reach < tolerance or stalled:

@@ -21,7 +21,8 @@ _DISPERSION, _SATURATED, _DEVIANCE, _SLOPE, _COEF = range(5)
 _MOST_PROBES = 160
 # Across a gap this narrow, no row's variance so much as doubles.
 _RESOLUTION = 0.69
-_LOOSE_TOLERANCE = 3e-3
+# Newton's tolerances, on the way up a peak and where a probe only has to rule a gap out.
+_CLIMBING, _SCOUTING = 3e-3, 5e-2
 
 
 def new_probes(terms: int) -> Floats:
@@ -48,8 +49,10 @@ def _bound(left: Floats, right: Floats) -> float:
 
 
 @routine
-def _toward_peak(left: Floats, right: Floats, unit: float, latest: Floats, before: Floats) -> float:
-    """The next guess at the peak between a rising and a falling probe; NaN once it is found.
+def _toward_peak(
+    left: Floats, right: Floats, unit: float, latest: Floats, before: Floats
+) -> tuple[float, bool]:
+    """The next guess at the peak between a rising and a falling probe, and whether it is final.
 
     It is the secant of the two latest slopes, each scaled to make it nearly linear.
     """
@@ -58,9 +61,11 @@ def _toward_peak(left: Floats, right: Floats, unit: float, latest: Floats, befor
     new_slope = latest[_SLOPE] * (unit + new) ** 2
     old_slope = before[_SLOPE] * (unit + old) ** 2
     guess = new - new_slope * (new - old) / (new_slope - old_slope)
-    if min(abs(guess - new), high - low) <= 1e-8 * (unit + new):
-        return np.nan
-    return guess if low < guess < high else math.sqrt((unit + low) * (unit + high)) - unit
+    if not low <= guess <= high:
+        return math.sqrt((unit + low) * (unit + high)) - unit, high - low < 1e-9 * (unit + new)
+    # A secant's error is about the product of its distances from the two probes.
+    near, far = abs(guess - new) / (unit + new), abs(guess - old) / (unit + new)
+    return guess, near < 1e-5 and near * far < 1e-9
 
 
 @routine
@@ -91,7 +96,7 @@ def _beyond(last: Floats, best: Floats, unit: float, data: Data, state: Iterate)
     if last[_SATURATED] <= _height(best):
         return np.nan
     distance = math.log(reach / (best[_DISPERSION] + unit))
-    return reach * math.exp(min(max(_RESOLUTION, 1.2 * distance), 5.0)) - unit
+    return reach * math.exp(min(max(_RESOLUTION, 1.2 * distance), 1.5)) - unit
 
 
 @routine
@@ -128,9 +133,11 @@ def best_dispersion(
             gap = rising
             if latest != gap and latest != gap + 1:
                 latest, before = gap, gap + 1
-            guess = _toward_peak(probes[gap], probes[gap + 1], unit, probes[latest], probes[before])
-            if math.isnan(guess):
-                probes[latest, _SLOPE] = 0.0
+            guess, final = _toward_peak(
+                probes[gap], probes[gap + 1], unit, probes[latest], probes[before]
+            )
+            if final:
+                probes[latest, _DISPERSION], probes[latest, _SLOPE] = guess, 0.0
                 continue
         else:
             guess = _beyond(probes[gap], probes[best], unit, data, state)
@@ -141,7 +148,7 @@ def best_dispersion(
             return _highest_peak(probes[:used], data, state)
         if latest != gap and latest != gap + 1 or rising < 0:
             _resume(probes[min(gap + 1, used - 1) if gap < best else gap], data, state)
-        if not newton(data, state, guess, _LOOSE_TOLERANCE, patience):
+        if not newton(data, state, guess, _CLIMBING if rising >= 0 else _SCOUTING, patience):
             return np.nan
         for j in range(used, gap + 1, -1):
             copy(probes[j], probes[j - 1])

@@ -6,7 +6,7 @@ import numpy as np
 
 from simcount.kernels.elementary import exp, log
 from simcount.kernels.forecasting.parts import Components
-from simcount.kernels.jit import formula, routine
+from simcount.kernels.jit import formula, inlined, routine
 from simcount.kernels.negbin import half_deviance, saturated
 
 MOST_NODES = 801
@@ -61,16 +61,21 @@ def _trapezoid(
     return 2 * half + 1
 
 
-@routine
-def blur(out: Components, mean: float, spread: float, dispersion: float, weight: float) -> int:
+@inlined
+def blur(out: Components, high_mean: float, spread: float, dispersion: float, weight: float) -> int:
     """Write components for one node, with offsets of the log mean in place of their means.
 
-    Returns how many. There are enough to keep every cdf value within 1e-6.
+    Returns how many. There are enough to keep every cdf value within 1e-6. `high_mean`
+    is the mean two spreads above its middle.
     """
     # How fast the cdf can change with the log mean: the inverse of its least relative variance.
-    sharpness = 1.0 / (dispersion + exp(-2.0 * spread) / mean)
+    sharpness = high_mean / (1.0 + dispersion * high_mean)
     ratio = spread * spread * (sharpness + 1.5)
-    order = math.ceil(log(2e-7 / max(weight, 1e-4)) / log(ratio / (1.0 + ratio) + 1e-300))
+    # Each further Gauss-Hermite node shrinks the error by this factor.
+    shrink = ratio / (1.0 + ratio)
+    order, error = 1, max(weight, 1e-4) * shrink
+    while error > 2e-7 and order <= _MOST_HERMITE:
+        order, error = order + 1, error * shrink
     if ratio > 1.0 or order > _MOST_HERMITE:
         return _trapezoid(out, spread, dispersion, sharpness, weight)
     for node in range(order):

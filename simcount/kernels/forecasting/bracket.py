@@ -17,14 +17,6 @@ def with_tie_allowance(probability: float) -> float:
 
 
 @routine
-def first_trial(probability: float, center: float, relative_variance: float) -> float:
-    """The Wilson-Hilferty quantile of a gamma distribution."""
-    z = 4.91 * (exp(0.14 * log(probability)) - exp(0.14 * log(1.0 - probability)))
-    ninth = min(relative_variance, 3.0) / 9.0
-    return np.floor(center * max(1.0 - ninth + z * math.sqrt(ninth), 0.0) ** 3 + 0.5)
-
-
-@routine
 def next_trial(
     target: float, count: float, cdf: float, mass: float, low: float, high: float, trial: int
 ) -> float:

@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simcount.arrays import Floats
+from simcount.arrays import Floats, aligned
 from simcount.kernels.elementary import exp, log1p
 from simcount.kernels.forecasting.parts import Components
 from simcount.kernels.jit import routine
-from simcount.kernels.linalg import add_products, fill, largest_magnitude
+from simcount.kernels.linalg import add_dots, add_multiple, add_products, extremes, fill
 
 _MOST_ORDER = 24
-_TILE = 256
+_TILE = 224
 _TOLERANCE = 1e-6
 # _CHEBYSHEV[order, point, degree] is T_degree at a point of the grid of that order.
 _CHEBYSHEV = np.zeros((_MOST_ORDER + 1, _MOST_ORDER, _MOST_ORDER))
@@ -27,28 +27,22 @@ for _order in range(1, _MOST_ORDER + 1):
 
 
 class Grid(NamedTuple):
-    log_ratio: Floats
-    by_mean: Floats  # Chebyshev polynomials, for one tile of components
-    by_ratio: Floats
+    by_ratio: Floats  # each node's weight times the Chebyshev polynomials of its log ratio
+    dispersions: Floats  # at the grid's points
+    by_mean: Floats  # the polynomials of the log mean, for one tile of nodes
     moments: Floats
+    series: Floats
 
 
-def new_grid(capacity: int) -> Grid:
-    tiles = np.empty((2, _MOST_ORDER, _TILE))
-    return Grid(np.empty(capacity), tiles[0], tiles[1], np.empty((_MOST_ORDER, _MOST_ORDER)))
-
-
-@routine
-def _extent(values: Floats, scratch: Floats) -> tuple[float, float]:
-    """The middle and the half-width of the range."""
-    ceiling = largest_magnitude(values)
-    for i in range(len(values)):
-        scratch[i] = ceiling + values[i]
-    high = largest_magnitude(scratch) - ceiling
-    for i in range(len(values)):
-        scratch[i] = ceiling - values[i]
-    low = ceiling - largest_magnitude(scratch)
-    return 0.5 * (high + low), 0.5 * (high - low)
+def new_grid(nodes: int) -> Grid:
+    most = _MOST_ORDER
+    return Grid(
+        aligned(most, nodes),
+        np.empty(most),
+        aligned(most, _TILE),
+        np.empty((most, most)),
+        np.empty(most),
+    )
 
 
 @routine
@@ -61,7 +55,7 @@ def _order_needed(half_width: float, sharpness: float) -> int:
         gumbel_error *= gumbel_decay
         if max(normal_error, gumbel_error) < _TOLERANCE:
             return order
-    return 1 << 30
+    return _MOST_ORDER + 1
 
 
 @routine
@@ -79,47 +73,80 @@ def _tabulate(table: Floats, values: Floats, middle: float, half_width: float) -
 
 
 @routine
-def compress(components: Components, mean: float, grid: Grid, scratch: Floats) -> int:
-    """Rewrite the components in place, if that saves much. Returns how many there now are.
+def grid_dispersions(
+    grid: Grid, dispersion: Floats, weight: Floats, largest_mean: float, scratch: Floats
+) -> int:
+    """Lay out the axis that all of a replicate's rows share. Returns its number of points."""
+    log_ratio = scratch[: len(dispersion)]
+    for i in range(len(dispersion)):
+        log_ratio[i] = log1p(dispersion[i] * largest_mean)
+    least, most = extremes(log_ratio)
+    middle, half_width = 0.5 * (most + least), 0.5 * (most - least)
+    order = _order_needed(half_width, 1.0)
+    if order <= _MOST_ORDER:
+        _tabulate(grid.by_ratio[:order], log_ratio, middle, half_width)
+        for degree in range(order):
+            polynomial = grid.by_ratio[degree]
+            for i in range(len(weight)):
+                polynomial[i] *= weight[i]
+            point = middle + half_width * _CHEBYSHEV[order, degree, 1]
+            grid.dispersions[degree] = max(math.expm1(point), 0.0) / largest_mean
+    return order
 
-    On entry and exit their `mean` field holds offsets of the log mean from log(mean).
-    """
-    offset, dispersion, weight = components
-    count = len(offset)
-    log_ratio = grid.log_ratio[:count]
-    for i in range(count):
-        log_ratio[i] = log1p(dispersion[i] * mean)
-    mid_offset, half_offset = _extent(offset, scratch[:count])
-    mid_ratio, half_ratio = _extent(log_ratio, scratch[:count])
-    least_variance = max(math.expm1(mid_ratio - half_ratio), 0.0) + exp(-mid_offset - half_offset)
-    means = _order_needed(half_offset, mean / least_variance + 1.0)
-    ratios = _order_needed(half_ratio, 1.0)
-    if 3 * means * ratios > count:
-        return count
 
+@routine
+def _take_moments(
+    grid: Grid, offsets: Floats, middle: float, half_width: float, ratios: int, means: int
+) -> None:
     for i in range(ratios):
         fill(grid.moments[i], 0.0)
-    for start in range(0, count, _TILE):
-        stop = start + _TILE
-        _tabulate(grid.by_mean[:means], offset[start:stop], mid_offset, half_offset)
-        _tabulate(grid.by_ratio[:ratios], log_ratio[start:stop], mid_ratio, half_ratio)
-        for i in range(ratios):
-            sums = grid.moments[i][:means]
-            add_products(sums, weight[start:stop], grid.by_ratio[i], grid.by_mean, np.int64(0))
+    by_mean = grid.by_mean[:means]
+    for start in range(0, len(offsets), _TILE):
+        tile = offsets[start : start + _TILE]
+        _tabulate(by_mean, tile, middle, half_width)
+        if ratios == 1:
+            add_dots(grid.moments[0], grid.by_ratio[0][start : start + _TILE], by_mean, np.int64(0))
+        else:
+            # T_0 = 1 serves as the weight, since the real ones are already in `by_ratio`.
+            add_products(
+                grid.moments,
+                by_mean[0][: len(tile)],
+                grid.by_ratio[:ratios],
+                start,
+                by_mean,
+                0,
+                False,
+            )
 
+
+@routine
+def compress(
+    out: Components, offsets: Floats, mean: float, ratios: int, most: int, grid: Grid
+) -> int:
+    """Write a row's grid, its means as offsets of the log mean, unless it needs over `most` points.
+
+    Returns how many were written.
+    """
+    if ratios > _MOST_ORDER:
+        return 0
+    lowest, highest = extremes(offsets)
+    middle, half_width = 0.5 * (highest + lowest), 0.5 * (highest - lowest)
+    least_variance = grid.dispersions[ratios - 1] + exp(-highest) / mean
+    means = _order_needed(half_width, 1.0 / least_variance + 1.0)
+    if means > _MOST_ORDER or means * ratios > most:
+        return 0
+    _take_moments(grid, offsets, middle, half_width, ratios, means)
+    series = grid.series[:means]
     for i in range(ratios):
-        point = _CHEBYSHEV[ratios, i]
-        grid_dispersion = max(math.expm1(mid_ratio + half_ratio * point[1]), 0.0) / mean
-        series = log_ratio[:means]
         for degree in range(means):
             series[degree] = -grid.moments[0, degree]
-            for other in range(ratios):
-                series[degree] += 2.0 * point[other] * grid.moments[other, degree]
+        for other in range(ratios):
+            add_multiple(series, 2.0 * _CHEBYSHEV[ratios, i, other], grid.moments[other])
         for j in range(means):
             value = -series[0]
             for degree in range(means):
                 value += 2.0 * series[degree] * _CHEBYSHEV[means, j, degree]
-            offset[i * means + j] = mid_offset + half_offset * _CHEBYSHEV[means, j, 1]
-            dispersion[i * means + j] = grid_dispersion
-            weight[i * means + j] = value / (means * ratios)
+            out.mean[i * means + j] = middle + half_width * _CHEBYSHEV[means, j, 1]
+            out.dispersion[i * means + j] = grid.dispersions[i]
+            out.weight[i * means + j] = value / (means * ratios)
     return means * ratios

@@ -5,7 +5,7 @@ from simcount.kernels.elementary import exp
 from simcount.kernels.forecasting.blur import MOST_NODES, blur
 from simcount.kernels.forecasting.parts import LARGEST_MEAN, Components, Mixtures, between
 from simcount.kernels.jit import routine
-from simcount.kernels.linalg import combine
+from simcount.kernels.linalg import combine, extremes
 
 
 def capacity(mixtures: Mixtures) -> int:
@@ -33,11 +33,11 @@ def expand(out: Components, mixtures: Mixtures, replicate: int, row: int, offset
             out.weight[node] = weight[node]
         return len(weight)
     used, spread = 0, mixtures.spread[replicate, row]
+    high_mean = mixtures.mean[replicate, row] * exp(min(extremes(offsets)[1] + 2.0 * spread, 200.0))
     for node in range(len(weight)):
         if weight[node] > 0.0:
-            mean = mixtures.mean[replicate, row] * exp(offsets[node])
             room = between(out, used, len(out.mean))
-            added = blur(room, mean, spread, dispersion[node] + extra, weight[node])
+            added = blur(room, high_mean, spread, dispersion[node] + extra, weight[node])
             for i in range(added):
                 room.mean[i] += offsets[node]
             used += added

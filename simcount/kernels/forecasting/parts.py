@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from simcount.arrays import Floats
+from simcount.arrays import Floats, aligned_rows
 from simcount.kernels.jit import routine
 
 # Counts stop being whole numbers in float64 soon after this, so components are held below it.
@@ -36,7 +34,7 @@ class Components(NamedTuple):
 
 
 def new_components(capacity: int) -> Components:
-    return Components(*np.empty((3, capacity)))
+    return Components(*aligned_rows(3, capacity))
 
 
 @routine

@@ -11,7 +11,8 @@ import numpy as np
 from simcount.arrays import Floats
 from simcount.kernels.elementary import exp, log1p
 from simcount.kernels.forecasting.parts import Components
-from simcount.kernels.forecasting.search import location, mixture_tails
+from simcount.kernels.forecasting.rough import location
+from simcount.kernels.forecasting.search import mixture_tails
 from simcount.kernels.forecasting.walk import Steps
 from simcount.kernels.jit import routine
 from simcount.kernels.tails import tails

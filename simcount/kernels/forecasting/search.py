@@ -1,11 +1,10 @@
 """A mixture's cdf and quantiles far from 0, where walking would take too long."""
 
-import math
-
 import numpy as np
 
-from simcount.kernels.forecasting.bracket import MOST_TRIALS, first_trial, is_closed, next_trial
+from simcount.kernels.forecasting.bracket import MOST_TRIALS, is_closed, next_trial
 from simcount.kernels.forecasting.parts import Components
+from simcount.kernels.forecasting.rough import rough_quantile
 from simcount.kernels.forecasting.walk import Steps, advance
 from simcount.kernels.jit import routine
 from simcount.kernels.tails import tails
@@ -45,29 +44,11 @@ def _retreat(steps: Steps, used: int, count: float) -> float:
 
 
 @routine
-def location(components: Components) -> tuple[float, float]:
-    """A typical mean and the relative variance around it, neither swayed by a heavy tail."""
-    mean, dispersion, weight = components
-    if len(mean) == 1:
-        return mean[0], dispersion[0] + 1.0 / mean[0]
-    first = second = mixing = 0.0
-    for i in range(len(mean)):
-        log_mean = math.log(mean[i] + 1e-300)
-        first += weight[i] * log_mean
-        second += weight[i] * log_mean * log_mean
-        mixing += weight[i] * dispersion[i]
-    between = max(second - first * first, 0.0)
-    center = math.exp(first + min(0.5 * between, 1.0))
-    return center, abs(mixing) + between + 1.0 / center
-
-
-@routine
 def search(components: Components, target: float, steps: Steps) -> tuple[float, float, float]:
     """The smallest count whose cdf reaches the target, with the cdf below it and at it."""
     used = len(components.mean)
     low, high = -1.0, np.inf
-    center, relative_variance = location(components)
-    count = first_trial(target, center, relative_variance)
+    count = rough_quantile(components, target, steps)
     cdf = mass = 0.0
     for trial in range(MOST_TRIALS):
         cdf, _, mass = mixture_tails(components, count, steps)

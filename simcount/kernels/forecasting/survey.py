@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simcount.arrays import Floats, Ints
+from simcount.arrays import Floats, Ints, aligned
 from simcount.kernels.forecasting.bracket import with_tie_allowance
-from simcount.kernels.forecasting.compress import Grid, compress, new_grid
+from simcount.kernels.forecasting.compress import Grid, compress, grid_dispersions, new_grid
 from simcount.kernels.forecasting.expand import capacity, expand, node_offsets, offsets_to_means
 from simcount.kernels.forecasting.parts import Components, Mixtures, between, new_components
+from simcount.kernels.forecasting.questions import Survey, read_table, set_levels
 from simcount.kernels.forecasting.rps import wide_rps
 from simcount.kernels.forecasting.search import mixture_tails, search
 from simcount.kernels.forecasting.walk import (
@@ -23,31 +24,19 @@ from simcount.kernels.forecasting.walk import (
     walk_mixture,
     walk_rows,
 )
-from simcount.kernels.jit import formula, kernel, routine
-from simcount.kernels.linalg import dot, fill, total
+from simcount.kernels.jit import formula, inlined, kernel, routine
+from simcount.kernels.linalg import dot, largest_magnitude, total
 
 _LANES = 32
 # The counts past which a search costs less than a walk, for rows side by side and for a mixture.
-_ROWS_HORIZON = 1536
+_ROWS_HORIZON = 2048
 _MIXTURE_HORIZON = 8192
-# A mixture that is walked no further than this is not worth compressing, and stays exact.
+# Unless speed matters most, a mixture that is walked no further than this stays exact.
 _EXACT_REACH = 64.0
 _HEAD = 16
-
-
-class Survey(NamedTuple):
-    """Questions and their answers, each (questions, replicates, rows).
-
-    The first len(probability) questions ask for a quantile, which is written to `count`. The rest
-    give a count. All get the cdf below their count and at it. `rps` scores the last question's
-    count, and has no entry on its first axis when it is not wanted.
-    """
-
-    probability: Floats
-    count: Floats
-    below: Floats
-    at: Floats
-    rps: Floats
+_FEW = 32
+_ALWAYS_WALKED = 128.0
+_STEPS_PER_SEARCH = 20
 
 
 class _Room(NamedTuple):
@@ -61,60 +50,6 @@ class _Room(NamedTuple):
 @formula
 def _plausible(mean: float, dispersion: float, deviations: float) -> float:
     return mean + deviations * math.sqrt(mean * (1.0 + dispersion * mean))
-
-
-@routine
-def _set_levels(level: Floats, first_cdf: Floats, out: Survey, replicate: int, first: int) -> None:
-    # The score sums squared tails, so it is settled long before the tail itself is.
-    rps_tail = 1e-4 if len(first_cdf) == 1 else 1e-5
-    for i in range(len(level)):
-        level[i] = 1.0 - max(rps_tail * (1.0 - first_cdf[i]), 1e-13) if len(out.rps) else 0.0
-    for question in range(len(out.probability)):
-        probability = out.probability[question, replicate][first:]
-        for i in range(len(level)):
-            level[i] = max(level[i], with_tie_allowance(probability[i]))
-
-
-@routine
-def _read_table(
-    table: Floats, level: Floats, position: Ints, out: Survey, replicate: int, first: int
-) -> int:
-    """Answer what the table can, and mark the rest NaN. Returns how many those are."""
-    length, lanes = np.uint64(len(table) - 1), len(level)
-    unanswered = 0
-    for question in range(len(out.count)):
-        count = out.count[question, replicate][first:]
-        below, at = out.below[question, replicate][first:], out.at[question, replicate][first:]
-        if question < len(out.probability):
-            probability = out.probability[question, replicate][first:]
-            for i in range(lanes):
-                below[i], position[i] = with_tie_allowance(probability[i]), 0
-            span = len(table)
-            while span > 1:
-                half = span // 2
-                for i in range(lanes):
-                    position[i] += half * (table[np.uint64(position[i] + half), i] < below[i])
-                span -= half
-            for i in range(lanes):
-                count[i] = position[i]
-        for i in range(lanes):
-            known = count[i] < length and level[i] >= 0.0
-            k = np.uint64(count[i] if known else 0.0)
-            below[i] = table[k, i]
-            at[i] = min(table[k + np.uint64(1), i], 1.0) if known else np.nan
-            unanswered += not known
-    if len(out.rps):
-        rps, count = out.rps[0, replicate][first:], out.count[-1, replicate][first:]
-        fill(rps[:lanes], 0.0)
-        for k in range(len(table) - 1):
-            cdf = table[k + 1]
-            for i in range(lanes):
-                rps[i] += (cdf[i] - (count[i] <= k)) ** 2
-        for i in range(lanes):
-            known = count[i] < length and 0.0 <= level[i] <= table[length, i]
-            rps[i] = rps[i] if known else np.nan
-            unanswered += not known
-    return unanswered
 
 
 @routine
@@ -139,6 +74,23 @@ def _search_rest(
 
 
 @routine
+def _best_horizon(extent: Floats, questions: int) -> float:
+    """How far it pays to walk a tile: every lane takes each step, but only some are spared a search."""
+    best, most_saved, horizon = 0.0, 0.0, _ALWAYS_WALKED
+    if largest_magnitude(extent) <= horizon:
+        return horizon
+    while horizon <= _ROWS_HORIZON:
+        reached = 0
+        for i in range(len(extent)):
+            reached += extent[i] <= horizon
+        saved = reached * questions * _STEPS_PER_SEARCH - horizon
+        if saved > most_saved:
+            best, most_saved = horizon, saved
+        horizon *= 2.0
+    return best
+
+
+@routine
 def _walk_tile(
     tile: Components, steps: Steps, room: _Room, out: Survey, replicate: int, first: int
 ) -> int:
@@ -146,12 +98,15 @@ def _walk_tile(
     mean, dispersion, _ = tile
     level = room.level[: len(mean)]
     begin(steps, tile)
-    _set_levels(level, steps.mass, out, replicate, first)
+    set_levels(level, steps.mass, out, replicate, first)
+    extent, first_cdf = steps.cdf[: len(mean)], room.table[1]
     deviations = 8.0 if len(out.rps) else 3.0
     for i in range(len(mean)):
-        room.table[1, i] = steps.mass[i]
-        too_wide = _plausible(mean[i], dispersion[i], deviations) > _ROWS_HORIZON
-        level[i] = -1.0 if too_wide or steps.mass[i] == 0.0 else level[i]
+        first_cdf[i] = steps.mass[i]
+        extent[i] = _plausible(mean[i], dispersion[i], deviations) if steps.mass[i] else np.inf
+    horizon = _best_horizon(extent, len(out.count) + len(out.rps))
+    for i in range(len(mean)):
+        level[i] = -1.0 if extent[i] > horizon else level[i]
     reach = 0
     for question in range(len(out.probability), len(out.count)):
         count = out.count[question, replicate][first:]
@@ -162,7 +117,7 @@ def _walk_tile(
     return walk_rows(room.table, steps, level, float(reach))
 
 
-@routine
+@inlined
 def _walk_row(
     components: Components,
     extent: float,
@@ -179,7 +134,7 @@ def _walk_row(
         horizon = min(horizon, safe_horizon(steps, components))
     horizon = _HEAD if extent > min(horizon, _ROWS_HORIZON + 8.0 * used) else horizon
     room.table[1, 0] = total(steps.mass[:used])
-    _set_levels(room.level, room.table[1], out, replicate, row)
+    set_levels(room.level, room.table[1], out, replicate, row)
     reach = 0.0
     for question in range(len(out.probability), len(out.count)):
         count = out.count[question, replicate, row]
@@ -189,12 +144,23 @@ def _walk_row(
 
 @kernel
 def _survey(
-    mixtures: Mixtures, out: Survey, spare: Components, steps: Steps, grid: Grid, room: _Room
+    mixtures: Mixtures,
+    out: Survey,
+    exact_reach: float,
+    spare: Components,
+    steps: Steps,
+    grid: Grid,
+    room: _Room,
 ) -> None:
     replicates, rows = mixtures.mean.shape
     lanes = len(room.level)
+    compressible = mixtures.spread.shape[1] == 0 and len(room.offsets) >= _FEW
     for replicate in range(replicates):
-        typical = dot(mixtures.weight[replicate], mixtures.dispersion[replicate])
+        weight, dispersion = mixtures.weight[replicate], mixtures.dispersion[replicate]
+        typical, ratios = dot(weight, dispersion), 0
+        if compressible:
+            largest = max(largest_magnitude(mixtures.mean[replicate]), 1e-100)
+            ratios = grid_dispersions(grid, dispersion, weight, largest, steps.mass)
         for first in range(0, rows, lanes):
             means = mixtures.mean[replicate][first : first + lanes]
             extra = mixtures.row_dispersion[replicate][first:]
@@ -206,29 +172,30 @@ def _survey(
                 length = _walk_tile(components, steps, room, out, replicate, first)
             else:
                 node_offsets(room.offsets, mixtures, replicate, first, room.point)
-                used = expand(spare, mixtures, replicate, first, room.offsets)
-                extent = _plausible(means[0], typical + extra[0], 3.0)
-                if extent > _EXACT_REACH and mixtures.spread.shape[1] == 0:
-                    used = compress(between(spare, np.int64(0), used), means[0], grid, steps.mass)
+                extent, used = _plausible(means[0], typical + extra[0], 3.0), 0
+                if compressible and extent > exact_reach and extra[0] == 0.0:
+                    # A short walk over all the nodes is cheap, so a grid must save more to pay.
+                    most = len(weight) // (3 if extent > _EXACT_REACH else 8)
+                    used = compress(spare, room.offsets, means[0], ratios, most, grid)
+                used = used or expand(spare, mixtures, replicate, first, room.offsets)
                 components = between(spare, np.int64(0), used)
                 offsets_to_means(components.mean, means[0])
                 length = _walk_row(components, extent, steps, room, out, replicate, first)
             table = room.table[: length + 1]
-            if _read_table(table, room.level[: len(means)], room.position, out, replicate, first):
+            if read_table(table, room.level[: len(means)], room.position, out, replicate, first):
                 for i in range(len(means)):
                     own = between(components, i, i + 1) if lanes > 1 else components
                     _search_rest(own, table, steps, out, replicate, first + i)
 
 
-def survey(mixtures: Mixtures, out: Survey) -> None:
+def survey(mixtures: Mixtures, out: Survey, quick: bool) -> None:
     """Fill in the answers. Probabilities must lie in (0, 1), and counts be whole and >= 0."""
     _, terms, nodes = mixtures.shift.shape
     single = nodes == 1 and terms == 0 and mixtures.spread.shape[1] == 0
     lanes, horizon = (_LANES, _ROWS_HORIZON) if single else (1, _MIXTURE_HORIZON)
     size = max(capacity(mixtures), lanes)
-    table = np.empty((horizon + 1, lanes))
+    table = aligned(horizon + 1, lanes)
     table[0] = 0
-    room = _Room(
-        table, np.empty(lanes), np.empty(lanes, np.int64), np.empty(terms), np.empty(nodes)
-    )
-    _survey(mixtures, out, new_components(size), new_steps(size), new_grid(size), room)
+    room = _Room(table, aligned(lanes), np.empty(lanes, np.int64), np.empty(terms), aligned(nodes))
+    workspace = new_components(size), new_steps(size), new_grid(nodes), room
+    _survey(mixtures, out, 0.0 if quick else _EXACT_REACH, *workspace)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simcount.arrays import Floats
+from simcount.arrays import Floats, aligned_rows
 from simcount.kernels.elementary import exp, log1p
 from simcount.kernels.forecasting.parts import Components
-from simcount.kernels.jit import routine
+from simcount.kernels.jit import inlined, routine
 from simcount.kernels.linalg import copy
 
 # Added at every step, because arithmetic on subnormal numbers is slow.
@@ -31,7 +31,7 @@ class Steps(NamedTuple):
 
 
 def new_steps(capacity: int) -> Steps:
-    return Steps(*np.empty((4, capacity)))
+    return Steps(*aligned_rows(4, capacity))
 
 
 @routine
@@ -62,7 +62,7 @@ def safe_horizon(steps: Steps, components: Components) -> float:
     return horizon
 
 
-@routine
+@inlined
 def advance(mass: Floats, rate: Floats, ratio: Floats, count: float) -> float:
     """Step a mixture from `count` to the next. Returns the probability of that."""
     inverse = 1.0 / (count + 1.0)

@@ -4,18 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simcount.arrays import Floats, Ints, dense
+from simcount.arrays import Floats, Ints, aligned, dense
 from simcount.kernels.forecasting.bracket import (
     MOST_TRIALS,
-    first_trial,
     is_closed,
     next_trial,
     with_tie_allowance,
 )
 from simcount.kernels.forecasting.expand import offsets_to_means
 from simcount.kernels.forecasting.parts import Components, Mixtures, new_components
-from simcount.kernels.forecasting.search import location
-from simcount.kernels.forecasting.survey import Survey
+from simcount.kernels.forecasting.rough import rough_quantile
+from simcount.kernels.forecasting.questions import Survey
+from simcount.kernels.forecasting.walk import Steps, new_steps
 from simcount.kernels.jit import kernel, routine
 from simcount.kernels.linalg import combine, dot, total
 from simcount.kernels.totals.condense import MOST_GAMMAS, Gammas, condense
@@ -36,6 +36,7 @@ class _Totals(NamedTuple):
     poisson: Floats
     ends: Ints  # of each node's run of gammas
     gammas: Gammas
+    spare: Steps
 
 
 @routine
@@ -101,10 +102,11 @@ def _cdf(totals: _Totals, count: float, room: Floats) -> tuple[float, float]:
 
 
 @routine
-def _quantile(totals: _Totals, target: float, room: Floats) -> tuple[float, float, float]:
+def _quantile(
+    totals: _Totals, target: float, slack: float, room: Floats
+) -> tuple[float, float, float]:
     low, high = -1.0, np.inf
-    center, relative_variance = location(totals.moments)
-    count = first_trial(target, center, relative_variance)
+    count = rough_quantile(totals.moments, target, totals.spare)
     cdf = mass = 0.0
     for trial in range(MOST_TRIALS):
         cdf, mass = _cdf(totals, count, room)
@@ -112,6 +114,8 @@ def _quantile(totals: _Totals, target: float, room: Floats) -> tuple[float, floa
         if cdf - mass < target <= cdf or high <= low or is_closed(count, low, high):
             break
         count = next_trial(target, count, cdf, mass, low, high, trial)
+        if abs(cdf - target) < slack * min(target, 1.0 - target, 0.05):
+            break
     return count, cdf, mass
 
 
@@ -120,6 +124,7 @@ def _survey_totals(
     mixtures: Mixtures,
     clusters: Clusters,
     out: Survey,
+    slack: float,
     variance: Floats,
     totals: _Totals,
     rows: Floats,
@@ -138,23 +143,26 @@ def _survey_totals(
             where = question, replicate, 0
             if question < len(out.probability):
                 target = with_tie_allowance(out.probability[where])
-                out.count[where], cdf, mass = _quantile(totals, target, room)
+                out.count[where], cdf, mass = _quantile(totals, target, slack, room)
             else:
                 cdf, mass = _cdf(totals, out.count[where], room)
             out.at[where] = cdf
             out.below[where] = max(cdf - mass, 0.0) if out.count[where] > 0.0 else 0.0
 
 
-def survey_totals(mixtures: Mixtures, clusters: Clusters, out: Survey) -> Floats:
+def survey_totals(mixtures: Mixtures, clusters: Clusters, out: Survey, quick: bool) -> Floats:
     """Fill in the answers, for one "row" a replicate. Returns the totals' variances.
 
-    The mixtures must have no spread: a total needs nodes that all rows share.
+    The mixtures must have no spread: a total needs nodes that all rows share. If `quick`,
+    a last short Newton step to a quantile goes unchecked, which costs about 1e-4 in its cdf.
     """
     (replicates, rows), (_, terms, nodes) = mixtures.mean.shape, mixtures.shift.shape
     gammas = Gammas(*np.empty((2, nodes * MOST_GAMMAS)))
-    totals = _Totals(new_components(nodes), np.empty(nodes), np.empty(nodes, np.int64), gammas)
-    variance = np.empty(replicates)
+    totals = _Totals(
+        new_components(nodes), np.empty(nodes), np.empty(nodes, np.int64), gammas, new_steps(nodes)
+    )
+    variance, slack = np.empty(replicates), 0.15 if quick and nodes > 1 else 0.0
     clusters = Clusters(np.array(clusters.ends, np.int64), dense(clusters.dependence))
-    workspace = totals, np.empty((4, rows)), np.empty(terms), np.empty((4, TERMS))
-    _survey_totals(mixtures, clusters, out, variance, *workspace)
+    workspace = totals, np.empty((4, rows)), np.empty(terms), aligned(4, TERMS)
+    _survey_totals(mixtures, clusters, out, slack, variance, *workspace)
     return variance

@@ -1,0 +1,80 @@
+"""The questions that a survey answers, and how to read their answers off a table of the cdf."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simcount.arrays import Floats, Ints
+from simcount.kernels.forecasting.bracket import with_tie_allowance
+from simcount.kernels.jit import inlined
+from simcount.kernels.linalg import fill
+
+
+class Survey(NamedTuple):
+    """Questions and their answers, each (questions, replicates, rows).
+
+    The first len(probability) questions ask for a quantile, which is written to `count`. The rest
+    give a count. All get the cdf below their count and at it. `rps` scores the last question's
+    count, and has no entry on its first axis when it is not wanted.
+    """
+
+    probability: Floats
+    count: Floats
+    below: Floats
+    at: Floats
+    rps: Floats
+
+
+@inlined
+def set_levels(level: Floats, first_cdf: Floats, out: Survey, replicate: int, first: int) -> None:
+    """The cdf value that each lane must reach."""
+    # The score sums squared tails, so it is settled long before the tail itself is.
+    rps_tail = 1e-4 if len(first_cdf) == 1 else 1e-5
+    for i in range(len(level)):
+        level[i] = 1.0 - max(rps_tail * (1.0 - first_cdf[i]), 1e-13) if len(out.rps) else 0.0
+    for question in range(len(out.probability)):
+        probability = out.probability[question, replicate][first:]
+        for i in range(len(level)):
+            level[i] = max(level[i], with_tie_allowance(probability[i]))
+
+
+@inlined
+def read_table(
+    table: Floats, level: Floats, position: Ints, out: Survey, replicate: int, first: int
+) -> int:
+    """Answer what the table can, and mark the rest NaN. Returns how many those are."""
+    length, lanes = np.uint64(len(table) - 1), len(level)
+    unanswered = 0
+    for question in range(len(out.count)):
+        count = out.count[question, replicate][first:]
+        below, at = out.below[question, replicate][first:], out.at[question, replicate][first:]
+        if question < len(out.probability):
+            probability = out.probability[question, replicate][first:]
+            for i in range(lanes):
+                below[i], position[i] = with_tie_allowance(probability[i]), 0
+            span = len(table)
+            while span > 1:
+                half = span // 2
+                for i in range(lanes):
+                    position[i] += half * (table[np.uint64(position[i] + half), i] < below[i])
+                span -= half
+            for i in range(lanes):
+                count[i] = position[i]
+        for i in range(lanes):
+            known = count[i] < length and level[i] >= 0.0
+            k = np.uint64(count[i] if known else 0.0)
+            below[i] = table[k, i]
+            at[i] = min(table[k + np.uint64(1), i], 1.0) if known else np.nan
+            unanswered += not known
+    if len(out.rps):
+        rps, count = out.rps[0, replicate][first:], out.count[-1, replicate][first:]
+        fill(rps[:lanes], 0.0)
+        for k in range(len(table) - 1):
+            cdf = table[k + 1]
+            for i in range(lanes):
+                rps[i] += (cdf[i] - (count[i] <= k)) ** 2
+        for i in range(lanes):
+            known = count[i] < length and 0.0 <= level[i] <= table[length, i]
+            rps[i] = rps[i] if known else np.nan
+            unanswered += not known
+    return unanswered
