@@ -137,7 +137,7 @@ def newton(data: Data, state: Iterate, dispersion: float, tolerance: float, pati
         _move(data, state, reach)
         # With very uneven weights, rounding can keep the step above the tolerance for ever.
         stalled = last_gain <= gain < 1e-11 and reach < 0.01
-        if reach < tolerance or stalled:
+        if reach * reach * max(gain, 1.0) < tolerance * tolerance or stalled:
             return conditioning > 1e-15
         last_gain = gain
     return False

@@ -3,7 +3,7 @@
 The profile can have several peaks, one of them at 0. It is saturated(a) - D(a), where the
 saturated log-likelihood is convex and falling in the dispersion a, and D, half the least
 deviance, is concave in 1/a. Chords of the two therefore bound it from above between any pair of
-probes. Gaps are split until that bound rules them out, or they are too narrow to hide a peak.
+probes. Gaps are split until that bound rules them out, or they are narrow and show no sign of one.
 """
 
 import math
@@ -19,10 +19,11 @@ from simcount.kernels.linalg import copy, largest_magnitude
 # The columns of the table of probes, which is kept sorted. The coefficients follow.
 _DISPERSION, _SATURATED, _DEVIANCE, _SLOPE, _COEF = range(5)
 _MOST_PROBES = 160
-# Across a gap this narrow, no row's variance so much as doubles.
+# Across a gap this narrow no row's variance so much as doubles, and a cubic describes the profile.
 _RESOLUTION = 0.69
+_FINEST = 0.05
 # Newton's tolerances, on the way up a peak and where a probe only has to rule a gap out.
-_CLIMBING, _SCOUTING = 3e-3, 5e-2
+_CLIMBING, _SCOUTING = 3e-3, 2e-2
 
 
 def new_probes(terms: int) -> Floats:
@@ -69,12 +70,28 @@ def _toward_peak(
 
 
 @routine
+def _may_turn(first: float, last: float, mean: float) -> bool:
+    """Whether a cubic with these end slopes and this mean slope comes near to turning round."""
+    bulge = 6.0 * mean - 3.0 * (first + last)
+    for step in range(1, 10):
+        t = 0.1 * step
+        straight = first + t * (last - first)
+        if (straight + bulge * t * (1.0 - t)) * straight < 0.3 * straight * straight:
+            return True
+    return False
+
+
+@routine
 def _split(left: Floats, right: Floats, best: Floats, unit: float) -> float:
     """Where to probe a gap that may hide a higher peak; NaN if it cannot."""
     low, high = left[_DISPERSION] + unit, right[_DISPERSION] + unit
     width = math.log(high / low)
-    if width <= 1.001 * _RESOLUTION or _bound(left, right) <= _height(best):
+    if _bound(left, right) <= _height(best):
         return np.nan
+    if width <= 1.001 * _RESOLUTION:
+        rise = (_height(right) - _height(left)) / width
+        hidden = width > _FINEST and _may_turn(left[_SLOPE] * low, right[_SLOPE] * high, rise)
+        return math.sqrt(low * high) - unit if hidden else np.nan
     # The bound is hardest to meet beside the best peak, so strides lengthen away from it.
     peak = best[_DISPERSION] + unit
     distance = math.log(low / peak if peak <= low else peak / high)
