@@ -51,7 +51,9 @@ def main(data_sets):
             not_finite += (~np.isfinite(figures[valid]).all(axis=1)).sum()
         if batch % 4 == 0:
             x, y, exposure = x[valid], y[valid], exposure[valid]
-            held = [simcount.fit_many(x, y, "negbin", exposure=exposure, size=s).loglik for s in GRID]
+            held = [
+                simcount.fit_many(x, y, "negbin", exposure=exposure, size=s).loglik for s in GRID
+            ]
             beaten += (np.nanmax(held, axis=0) > fits.loglik[valid] + 1e-6).sum()
             gridded += valid.sum()
     for family, counter in statuses.items():

@@ -104,7 +104,7 @@ def check(
     >>> counts = np.random.default_rng(1).negative_binomial(2, 0.25, size=2000)
     >>> result = check("y ~ 1", {"y": counts})
     >>> result.coverage.sel(procedure="integrated", sample="test").values.round(1).ravel()
-    array([0.8, 1. ])
+    array([0.7, 1. ])
     """
     from simcount.analysis.check import run_check  # noqa: PLC0415  A study has no use for these.
     from simcount.analysis.fitted_study import write_fitted_study  # noqa: PLC0415

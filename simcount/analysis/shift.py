@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.special import chdtrc, kolmogorov
 
+from simcount.analysis.folds import Fold
 from simcount.arrays import Floats
 from simcount.data.columns import Column, Columns, Labels
-from simcount.analysis.folds import Fold
 
 _FALSE_ALARMS = 0.01
 # In large data everything differs. A share must move this much to be worth a sentence.

@@ -68,7 +68,7 @@ class _Vetter(ast.NodeTransformer):
 
     def visit_Name(self, node: ast.Name | ast.Attribute) -> ast.AST:
         name = ast.unparse(node)
-        if "__" in name and isinstance(node, ast.Attribute) or not re.fullmatch(r"[\w.]+", name):
+        if ("__" in name and isinstance(node, ast.Attribute)) or not re.fullmatch(r"[\w.]+", name):
             raise ValueError(f"{name!r} is not allowed")
         return ast.Constant(_CONSTANTS[name]) if name in _CONSTANTS else ast.Name(name)
 

@@ -69,15 +69,15 @@ class TableFile:
             cells = [column[last].as_py() for column in self._columns]
             first = next(filter(None, cells))
             note = filled[last] == 1 and len(cells) > 1 and cells[0] and " " in first
-            label = self._columns[cells.index(first)]
-            total = (
-                folded(first).rstrip(":") in _TOTALS and pc.sum(pc.equal(label, first)).as_py() == 1
+            total = any(
+                folded(cell).rstrip(":") in _TOTALS and pc.sum(pc.equal(column, cell)).as_py() == 1
+                for cell, column in zip(cells, self._columns, strict=True)
             )
             if not (note or total):
                 break
             keep[last] = False
             warnings.warn(
-                f"Row {self._rows[last]} of {self._path}, {first!r}, is read as a footer and left out.",
+                f"Row {self._rows[last]} of {self._path}, {' '.join(cells).strip()[:60]!r}, is read as a footer and left out.",
                 stacklevel=1,
             )
         if not keep.all():

@@ -1,10 +1,12 @@
 """Formula functions that learn from the training rows and keep what they learnt.
 
 Each takes x as (replicates, rows) and returns a function for any rows of the same replicates.
-That gives (replicates, rows), or a list of such columns.
+That gives (replicates, rows), or a list of such columns. None is a closure, so a fit can be
+pickled.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,26 +33,42 @@ def _or_one(scale: Floats) -> Floats:
     return np.where(scale > 0, scale, 1.0)
 
 
+def _standardized(mean: Floats, sd: Floats | float, new: Floats) -> Floats:
+    return (new - mean) / sd
+
+
 def center(x: Floats) -> Transform:
-    mean = _mean(x)
-    return lambda new: new - mean
+    return partial(_standardized, _mean(x), 1.0)
 
 
 def scale(x: Floats, ddof: float = 1) -> Transform:
     mean = _mean(x)
     sd = _or_one(np.sqrt(_mean((x - mean) ** 2) * x.shape[1] / max(x.shape[1] - ddof, 1)))
-    return lambda new: (new - mean) / sd
+    return partial(_standardized, mean, sd)
 
 
 def standardize(x: Floats) -> Transform:
     return scale(x, ddof=0)
 
 
+def _raw_powers(powers: range, new: Floats) -> list[Floats]:
+    return [new**power for power in powers]
+
+
+def _orthogonal(
+    first: float, recurrence: list[tuple[Floats, Floats, Floats]], new: Floats
+) -> list[Floats]:
+    basis = [np.zeros_like(new), np.full_like(new, first)]
+    for shift, pull, norm in recurrence:
+        basis.append(((new - shift) * basis[-1] - pull * basis[-2]) / norm)
+    return basis[2:]
+
+
 def poly(x: Floats, degree: float = 1, raw: bool = False) -> Transform:
     """Polynomials that are orthonormal over the training rows, as in R."""
     powers = range(1, _count(degree, "the degree") + 1)
     if raw:
-        return lambda new: [new**power for power in powers]
+        return partial(_raw_powers, powers)
     recurrence: list[tuple[Floats, Floats, Floats]] = []
     first = 1 / np.sqrt(x.shape[1])
     before, last = np.zeros_like(x), np.full_like(x, first)
@@ -63,14 +81,7 @@ def poly(x: Floats, degree: float = 1, raw: bool = False) -> Transform:
         norm[norm <= 1e-10 * np.abs(x).max(axis=1, keepdims=True)] = np.inf
         recurrence.append((shift, pull, norm))
         before, last = last, following / norm
-
-    def apply(new: Floats) -> list[Floats]:
-        basis = [np.zeros_like(new), np.full_like(new, first)]
-        for shift, pull, norm in recurrence:
-            basis.append(((new - shift) * basis[-1] - pull * basis[-2]) / norm)
-        return basis[2:]
-
-    return apply
+    return partial(_orthogonal, first, recurrence)
 
 
 def _knots(x: Floats, inner: Sequence[float] | None, count: int, *ends: float | None) -> Floats:
@@ -85,6 +96,17 @@ def _knots(x: Floats, inner: Sequence[float] | None, count: int, *ends: float | 
 
 def _ratio(top: Floats, bottom: Floats) -> Floats:
     return top / np.where(bottom > 0, bottom, np.inf)
+
+
+def _b_splines(t: Floats, order: int, include_intercept: bool, new: Floats) -> list[Floats]:
+    inside = np.clip(new, t[0], np.nextafter(t[-1], -np.inf))
+    basis = [1.0 * ((t[i] <= inside) & (inside < t[i + 1])) for i in range(len(t) - 1)]
+    for k in range(1, order):
+        rising = [_ratio(new - t[i], t[i + k] - t[i]) for i in range(len(basis))]
+        basis = [
+            rising[i] * basis[i] + (1 - rising[i + 1]) * basis[i + 1] for i in range(len(basis) - 1)
+        ]
+    return basis if include_intercept else basis[1:]
 
 
 def bs(
@@ -104,39 +126,22 @@ def bs(
         x, None if knots is None else np.atleast_1d(knots), inner, lower_bound, upper_bound
     )
     t = np.pad(breaks, ((order - 1, order - 1), (0, 0), (0, 0)), mode="edge")
-
-    def apply(new: Floats) -> list[Floats]:
-        inside = np.clip(new, t[0], np.nextafter(t[-1], -np.inf))
-        basis = [1.0 * ((t[i] <= inside) & (inside < t[i + 1])) for i in range(len(t) - 1)]
-        for k in range(1, order):
-            rising = [_ratio(new - t[i], t[i + k] - t[i]) for i in range(len(basis))]
-            basis = [
-                rising[i] * basis[i] + (1 - rising[i + 1]) * basis[i + 1]
-                for i in range(len(basis) - 1)
-            ]
-        return basis if include_intercept else basis[1:]
-
-    return apply
+    return partial(_b_splines, t, order, include_intercept)
 
 
-def _natural_spline(knots: Floats) -> Transform:
+def _natural_splines(knots: Floats, new: Floats) -> list[Floats]:
     """Cubic between the knots and linear outside them, in the truncated-power basis."""
     low, width = knots[0], _or_one(knots[-1] - knots[0])
-    places = (knots - low) / width
-
-    def apply(new: Floats) -> list[Floats]:
-        u = (new - low) / width
-        past_end = np.maximum(u - 1, 0) ** 3
-        bends = [_ratio(np.maximum(u - at, 0) ** 3 - past_end, 1 - at) for at in places[:-1]]
-        return [u] + [bend - bends[-1] for bend in bends[:-1]]
-
-    return apply
+    u, places = (new - low) / width, (knots[:-1] - low) / width
+    past_end = np.maximum(u - 1, 0) ** 3
+    bends = [_ratio(np.maximum(u - at, 0) ** 3 - past_end, 1 - at) for at in places]
+    return [u] + [bend - bends[-1] for bend in bends[:-1]]
 
 
 def ns(x: Floats, df: float = 1, knots: Any = None) -> Transform:
     """Natural cubic splines that span the same curves as R's."""
     inner = None if knots is None else np.atleast_1d(knots)
-    return _natural_spline(_knots(x, inner, _count(df, "df") - 1))
+    return partial(_natural_splines, _knots(x, inner, _count(df, "df") - 1))
 
 
 def cr(x: Floats, df: float, constraints: str | None = None) -> Transform:
@@ -144,7 +149,9 @@ def cr(x: Floats, df: float, constraints: str | None = None) -> Transform:
     if constraints not in (None, "center"):
         raise ValueError(f"constraints can only be 'center', not {constraints!r}")
     inner = _count(df, "df", 2) - (1 if constraints else 2)
-    return _natural_spline(np.hstack([_knots(np.unique(row)[None], None, inner) for row in x]))
+    return partial(
+        _natural_splines, np.hstack([_knots(np.unique(row)[None], None, inner) for row in x])
+    )
 
 
 TRANSFORMS: dict[str, Callable[..., Transform]] = {

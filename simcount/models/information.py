@@ -14,18 +14,19 @@ _WIDTHS = np.r_[np.ones(_EXACT_TERMS - 1), _STEP * _beyond]
 
 
 def dispersion_information(mean: Floats, dispersion: Floats) -> Floats:
-    """By replicate, summed over rows.
+    """Of each row. The dispersions broadcast against the means, (replicates, rows).
 
     With r the size and q = m / (m + r), a row has r^4 times the sum over j >= 2 of
     q^j B(j, r) / j. The first term alone is m^2 / 2 at the Poisson.
     """
-    size = 1 / dispersion.clip(1e-8)[:, None]
+    shared = (dispersion == dispersion[:, :1]).all()
+    size = 1 / (dispersion[:, :1] if shared else dispersion).clip(1e-8)
     log_ratio = -np.log1p(size / mean.clip(1e-300))
-    total = np.zeros(len(mean))
+    total = np.zeros(mean.shape)
     for order, width in zip(_ORDERS, _WIDTHS, strict=True):
         log_scale = 4 * np.log(size) + gammaln(order) + gammaln(size) - gammaln(order + size)
-        term = np.exp((log_scale + order * log_ratio).clip(-700)).sum(axis=1) / order
+        term = np.exp((log_scale + order * log_ratio).clip(-700)) / order
         total += width * term
-        if (order * term < 1e-12 * total).all():
+        if (order * term.sum(axis=1) < 1e-12 * total.sum(axis=1)).all():
             break
     return total

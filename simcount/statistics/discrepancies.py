@@ -13,6 +13,7 @@ from scipy.special import chdtrc, ndtr, xlogy
 
 from simcount.arrays import Floats, Ints
 from simcount.distributions.mixture import Mixture
+from simcount.kernels.fitting.likelihood import dispersion_scores
 from simcount.models.information import dispersion_information
 from simcount.models.rows import sum_by
 from simcount.statistics.evidence import Estimation, Scene
@@ -50,7 +51,7 @@ def _dispersion_variance(estimation: Estimation) -> Floats:
     free = fits.options.estimates_size & (fits.estimates.dispersion > 0)
     if not free.any():
         return np.zeros(len(fits))
-    return free / dispersion_information(fits.fitted, fits.estimates.dispersion)
+    return free / dispersion_information(fits.fitted, fits.estimates.dispersion[:, None]).sum(1)
 
 
 @dataclass
@@ -105,20 +106,25 @@ class Discrepancies:
         return _two_sided(z * np.nan if "cross-validated" in self._kinds() else z)
 
     def overdispersion(self) -> Outcome:
-        """The second orthogonal polynomial of the counts, weighted as in the size's score."""
-        mean, error, dispersion = self.scene.mean, self.scene.y - self.scene.mean, self.dispersion
-        ratio = 1 + dispersion * mean
-        excess = (error**2 - (2 * ratio - 1) * error - mean * ratio) / ratio**2
-        slope = (mean / ratio) ** 2
-        known = (2 * (1 + dispersion) * slope).sum(axis=1)
-        estimation = self.from_estimation(0 * slope[None], slope[None])[:, 0, 0]
-        z = _standardized(excess.sum(axis=1), known, estimation)
-        z /= np.sqrt(self._clustering(excess[None]))
+        """The score for the dispersion."""
+        mean, dispersion = self.scene.mean, self.dispersion
         if any(
             e.fits.options.estimates_size and e.kind != "held out" for e in self.scene.estimation
         ):
-            z = z * (0 if "in sample" in self._kinds() else np.nan)
-        return _two_sided(z)
+            return _two_sided(np.full(len(mean), 0.0 if "in sample" in self._kinds() else np.nan))
+        scores, information = (
+            dispersion_scores(self.scene.y, mean, dispersion),
+            dispersion_information(mean, dispersion),
+        )
+        known = information.sum(axis=1)
+        estimation = self.from_estimation(0 * information[None], information[None])[:, 0, 0]
+        # The score is skewed like a ratio of variances, whose log is far closer to normal.
+        weight = mean / (1 + dispersion * mean)
+        unit = known * weight.sum(axis=1) / (weight**2).sum(axis=1)
+        symmetric = unit * np.log((1 + scores.sum(axis=1) / unit).clip(1e-3))
+        return _two_sided(
+            _standardized(symmetric, known, estimation) / np.sqrt(self._clustering(scores[None]))
+        )
 
     @cached_property
     def _cumulative(self) -> _Cumulative:

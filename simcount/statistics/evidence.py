@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from simcount.arrays import Floats, Ints
+from simcount.arrays import Bools, Floats, Ints
 from simcount.config.settings import Measures
 from simcount.distributions.base import (
     Distribution,
@@ -212,3 +212,7 @@ class Totals(NamedTuple):
     upper: Floats
     predicted: Floats
     observed: Floats
+
+    @property
+    def covered(self) -> Bools:
+        return (self.lower <= self.observed) & (self.observed <= self.upper)

@@ -82,6 +82,5 @@ def stratum_total_coverage(case: Case) -> Floats | None:
     """How often a level's total over the test rows lies in its prediction interval."""
     if (totals := case.totals(case.scene.strata)) is None:
         return None
-    covered = (totals.lower <= totals.observed) & (totals.observed <= totals.upper)
     folds = (~np.isnan(totals.observed)).sum(axis=-1)
-    return (covered.sum(axis=-1) / np.where(folds > 0, folds, np.nan)).swapaxes(1, 2)
+    return (totals.covered.sum(axis=-1) / np.where(folds > 0, folds, np.nan)).swapaxes(1, 2)

@@ -17,6 +17,7 @@ class RowValues:
     within: tuple[Ints, int] | None = None
     # What the values are compared with. Rows' differing expectations are not sampling noise.
     expected: Floats | float = 0.0
+    of_folds: bool = False  # the "rows" are whole folds, which clusters do not tie together
 
     def _sums(self, values: AnyArray) -> Floats:
         if self.within is None:
@@ -54,7 +55,7 @@ class RowValues:
         if rows < 2:
             return np.full(deviations.shape[:-1], np.nan)
         deviations -= deviations.mean(axis=-1, keepdims=True)
-        if cluster is not None:
+        if cluster is not None and not self.of_folds:
             labels, codes = np.unique(cluster, return_inverse=True)
             clusters = RowValues(deviations, True, (codes.reshape(cluster.shape), len(labels)))
             deviations = clusters.estimate().swapaxes(-1, -2)

@@ -33,11 +33,11 @@ def total_coverage(case: Case) -> RowValues | None:
     """How often the test rows' total lies in its prediction interval."""
     if (totals := case.whole_totals) is None:
         return None
-    return RowValues((totals.lower <= totals.observed) & (totals.observed <= totals.upper))
+    return RowValues(totals.covered, of_folds=True)
 
 
 @statistic("totals", "procedure level", heavy=True)
 def total_width(case: Case) -> RowValues | None:
     """Width of the prediction interval for the test rows' total."""
     totals = case.whole_totals
-    return None if totals is None else RowValues(totals.upper - totals.lower)
+    return None if totals is None else RowValues(totals.upper - totals.lower, of_folds=True)

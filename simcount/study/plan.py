@@ -1,7 +1,6 @@
 """Check a whole study and work out its shape, before any replicate is run."""
 
 import contextlib
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,7 @@
 """Draw counts around their means, and give the distribution that each row really has."""
 
 import numpy as np
-from scipy.special import betaincc
+from scipy.special import betainc
 
 from simcount.arrays import Floats
 from simcount.config.population import Population
@@ -20,7 +20,7 @@ class Underdispersed(Distribution):
 
     def cdf(self, counts: Floats) -> Floats:
         def binomial(trials: Floats) -> Floats:
-            lower = betaincc(counts + 1, np.maximum(trials - counts, 1), self._chance)
+            lower = betainc(np.maximum(trials - counts, 1), counts + 1, 1 - self._chance)
             return np.where(counts < trials, lower, 1)
 
         return (1 - self._extra) * binomial(self._trials) + self._extra * binomial(self._trials + 1)

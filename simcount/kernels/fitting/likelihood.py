@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simcount.arrays import Floats
+from simcount.arrays import Floats, dense
 from simcount.kernels.fitting.newton import LOWEST_PREDICTOR, Data, Iterate
-from simcount.kernels.jit import inlined, routine
+from simcount.kernels.jit import inlined, kernel, routine
 from simcount.kernels.linalg import dot, fill, largest_magnitude
 from simcount.kernels.negbin import (
     half_deviance,
@@ -95,3 +95,19 @@ def dispersion_variance(
         if information > 0.0:
             return 1.0 / information
     return 2.0 / dot(state.mean, state.mean)
+
+
+@kernel
+def _scores(y: Floats, mean: Floats, dispersion: Floats, out: Floats) -> None:
+    for i in range(len(out)):
+        ceiling = saturated_slope(y[i], dispersion[i]) if y[i] > 0.0 else 0.0
+        out[i] = ceiling + half_deviance(y[i], mean[i], dispersion[i])[1]
+
+
+def dispersion_scores(y: Floats, mean: Floats, dispersion: Floats) -> Floats:
+    """Each row's derivative of its log probability in the dispersion."""
+    out = np.empty(y.size)
+    _scores(
+        *(dense(values).ravel() for values in (y, mean, np.broadcast_to(dispersion, y.shape))), out
+    )
+    return out.reshape(y.shape)

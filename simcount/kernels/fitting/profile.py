@@ -163,7 +163,7 @@ def best_dispersion(
                 guess = _split(probes[gap], probes[gap + 1], probes[best], unit)
         if math.isnan(guess):
             return _highest_peak(probes[:used], data, state)
-        if latest != gap and latest != gap + 1 or rising < 0:
+        if (latest != gap and latest != gap + 1) or rising < 0:
             _resume(probes[min(gap + 1, used - 1) if gap < best else gap], data, state)
         if not newton(data, state, guess, _CLIMBING if rising >= 0 else _SCOUTING, patience):
             return np.nan

@@ -17,8 +17,8 @@ from simcount.kernels.forecasting.walk import Steps
 from simcount.kernels.jit import routine
 from simcount.kernels.tails import tails
 
-_STEP = 0.3
-_GROWTH = np.exp(2 * _STEP * np.arange(224))
+_STEP = 0.22
+_GROWTH = np.exp(2 * _STEP * np.arange(304))
 
 
 @routine

@@ -13,8 +13,8 @@ from simcount.kernels.forecasting.bracket import (
 )
 from simcount.kernels.forecasting.expand import offsets_to_means
 from simcount.kernels.forecasting.parts import Components, Mixtures, new_components
-from simcount.kernels.forecasting.rough import rough_quantile
 from simcount.kernels.forecasting.questions import Survey
+from simcount.kernels.forecasting.rough import rough_quantile
 from simcount.kernels.forecasting.walk import Steps, new_steps
 from simcount.kernels.jit import kernel, routine
 from simcount.kernels.linalg import combine, dot, total

@@ -1,0 +1,132 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+import xarray as xr
+from scipy import stats
+
+import simcount
+from simcount import FitError, InputError
+from simcount.analysis.check import run_check
+from tests.support import claims
+
+FORMULA = "n ~ age + region"
+DATA = claims(1500).assign(split=lambda d: np.where(d.index % 3, "train", "test"))
+
+
+def check(data=DATA, formula=FORMULA, **options):
+    return simcount.check(formula, data, exposure="years", **options)
+
+
+def poisson_means(train, test):
+    return (
+        smf.glm(FORMULA, train, family=sm.families.Poisson(), exposure=train.years)
+        .fit()
+        .predict(test, exposure=test.years)
+    )
+
+
+def test_a_split_against_statsmodels():
+    train, test = DATA.query("split == 'train'"), DATA.query("split == 'test'")
+    law = stats.poisson(poisson_means(train, test))
+    found = check(split="split").sel(model="poisson", procedure="plugin", sample="test", level=0.95)
+    assert found.total_predicted == pytest.approx(law.mean().sum())
+    assert found.coverage == pytest.approx(
+        ((law.ppf(0.025) <= test.n) & (test.n <= law.ppf(0.975))).mean()
+    )
+    assert found.log_score == pytest.approx(-law.logpmf(test.n).mean())
+    assert found.frequency_expected[0] == pytest.approx(law.pmf(0).sum())
+    assert (found.rows, found.exposure) == pytest.approx((500, test.years.sum()))
+    xr.testing.assert_allclose(check(train, test=test), check(split="split"))
+
+
+def test_folds_forecast_each_row_once_from_the_others():
+    result, validation = run_check(FORMULA, DATA, exposure="years", folds=3)
+    folds = validation.scheme.folds
+    assert sorted(np.concatenate([fold.test for fold in folds])) == list(range(1500))
+    means = pd.concat(
+        poisson_means(DATA.drop(fold.test), DATA.iloc[fold.test]) for fold in folds
+    ).sort_index()
+    assert result.log_score.sel(
+        model="poisson", procedure="plugin", sample="test"
+    ) == pytest.approx(-stats.poisson.logpmf(DATA.n, means).mean())
+
+
+def test_folds_can_keep_clusters_together_or_run_forward():
+    for fold in run_check(FORMULA, DATA, cluster="policy")[1].scheme.folds:
+        assert not set(DATA.policy[fold.train]) & set(DATA.policy[fold.test])
+    dated = DATA.assign(day=pd.Timestamp("2020-01-01") + pd.to_timedelta(DATA.policy * 7 % 40, "D"))
+    folds = run_check(FORMULA, dated, time="day", folds=3)[1].scheme.folds
+    assert len(folds) == 3
+    assert all(dated.day[fold.train].max() < dated.day[fold.test].min() for fold in folds)
+
+
+def test_it_says_what_is_wrong():
+    rng = np.random.default_rng(1)
+    inflated = claims(3000, size=np.inf).assign(n=lambda d: d.n * (rng.random(3000) > 0.2))
+    assert "too many zeros" in check(inflated).findings.split("negative-binomial")[1]
+    poisson, negbin = check().findings.split("negative-binomial")
+    assert "overdispersion" in poisson
+    assert "too narrow" in poisson
+    assert "no check finds a fault" in negbin
+    assert "region = 'north' is under-predicted" in check(formula="n ~ age", by="region").findings
+
+
+@pytest.mark.parametrize("options", [{}, {"split": "split"}])
+def test_a_correct_model_seldom_raises_an_alarm(options):
+    samples = (claims(400, seed).assign(split=["train", "test"] * 200) for seed in range(60))
+    verdicts = [check(data, **options).findings.split("negative-binomial")[1] for data in samples]
+    # At the intended one in twenty, more than 9 of 60 has a chance below 0.001.
+    assert sum("no check finds" not in text or "consistent" not in text for text in verdicts) <= 9
+
+
+def test_it_says_when_the_held_out_rows_differ():
+    assert "differ" not in check(split="split").findings
+    findings = check(test=claims(500, 1).assign(years=lambda d: 3 * d.years)).findings
+    assert "differ from the training rows: 'years'" in findings
+
+
+@pytest.mark.parametrize("level", ["aaa", "zzz"])
+@pytest.mark.parametrize(
+    ("counts", "lost", "words"), [([3], 1, "does not occur"), ([0] * 8, 8, "only zero counts")]
+)
+def test_a_rare_level_costs_only_its_rows(level, counts, lost, words):
+    data = pd.concat(
+        [DATA, DATA.head(len(counts)).assign(region=level, n=counts)], ignore_index=True
+    )
+    result = check(data)
+    assert result.rows_not_forecast.sel(sample="test") == lost
+    assert result.rows.sel(sample="test") == 1500
+    assert words in result.findings
+    assert f"region = '{level}'" in result.findings
+    assert np.isfinite(result.log_score).all()
+
+
+def test_what_no_fold_could_mend_is_an_error():
+    with pytest.raises(FitError, match="collinear"):
+        check(formula="n ~ age + I(2 * age)")
+    with pytest.raises(FitError, match="Every count is zero"):
+        check(DATA.assign(n=0))
+    with pytest.raises(InputError, match="'valid' in row 0"):
+        check(DATA.replace("test", "valid"), split="split")
+
+
+@pytest.mark.parametrize(
+    "formula", ["n ~ I(age / 10) * region + offset(log(years))", "n ~ 0 + region + ns(age, df=3)"]
+)
+def test_the_written_study_has_the_fit_as_its_truth(formula, tmp_path):
+    simcount.check(formula, DATA, write_study=tmp_path / "mine.toml")
+    train = simcount.simulate(tmp_path / "mine.toml").query("sample == 'train'")
+    np.testing.assert_allclose(train.true_mean, simcount.fit(formula, DATA).predict().mean)
+    result = simcount.run(tmp_path / "mine.toml", replications=20)
+    assert result.coverage_randomized.sel(
+        model="negbin", procedure="integrated", sample="test"
+    ).item() == pytest.approx(0.95, abs=0.015)
+
+
+def test_another_check_is_not_overwritten(tmp_path):
+    check(out=tmp_path, report=False)
+    check(out=tmp_path, report=False)
+    with pytest.raises(InputError, match="--overwrite"):
+        check(DATA.head(900), out=tmp_path, report=False)

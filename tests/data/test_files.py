@@ -1,0 +1,100 @@
+import pandas as pd
+import pytest
+
+from simcount import InputError
+from simcount.data.files import TableFile
+
+CLEAN = "n,age,région,years\n3,41.5,Zürich,1.25\n0,29,None,0.5\n1200,63.25,Zürich,2\n"
+NAMES = ["n", "age", "région", "years"]
+EXPECTED = {
+    "n": [3, 0, 1200],
+    "age": [41.5, 29, 63.25],
+    "région": ["Zürich", "None", "Zürich"],
+    "years": [1.25, 0.5, 2],
+}
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def read(tmp_path, text, encoding="utf-8", names=NAMES, labels=(), **options):
+    (path := tmp_path / "data.csv").write_bytes(text.encode(encoding))
+    return TableFile(path, names, **options).frame(names, labels)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace("\n", "\n\n,,,\n"),
+        CLEAN.replace("n,age,région", "N, Age ,RÉGION"),
+        CLEAN.replace("3,41", "3.0,41").replace("1200", '"1,200"'),
+        "Claims, by age\nExported 2024\n\n" + CLEAN,
+        "sep=;\n" + EUROPEAN,
+        EUROPEAN.replace("1200", "1.200"),
+    ],
+)
+def test_as_people_save_it(text, encoding, tmp_path):
+    assert read(tmp_path, text, encoding).to_dict("list") == EXPECTED
+
+
+def test_workbooks_and_parquet(tmp_path):
+    frame = pd.DataFrame(EXPECTED)
+    with pd.ExcelWriter(tmp_path / "data.xlsx") as book:
+        pd.DataFrame({"Notes": ["see the next sheet"]}).to_excel(
+            book, sheet_name="About", index=False
+        )
+        frame.to_excel(book, sheet_name="Data", startrow=3, startcol=1, index=False)
+    frame.to_parquet(tmp_path / "data.parquet")
+    for name in ("data.xlsx", "data.parquet"):
+        assert TableFile(tmp_path / name, NAMES).frame(NAMES).to_dict("list") == EXPECTED
+
+
+def test_na_is_missing_among_numbers_and_a_label_among_words(tmp_path):
+    with pytest.warns(UserWarning, match="'NA' in the column 'région' is read as a label"):
+        frame = read(tmp_path, CLEAN.replace("29,None", "NA,NA"))
+    assert frame.age.isna().tolist() == [False, True, False]
+    assert frame["région"].iloc[1] == "NA"
+
+
+@pytest.mark.parametrize("footer", ["1203,,Total,3.75\n", "Source: the annual survey\n"])
+def test_a_footer_is_left_out_aloud(footer, tmp_path):
+    with pytest.warns(UserWarning, match="Row 5 .* footer"):
+        assert read(tmp_path, CLEAN + footer).to_dict("list") == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (CLEAN.replace("29", "unknown"), "'age' has the value 'unknown' in row 3 of data.csv"),
+        (CLEAN.replace("29", '"29,5"'), "'29,5' in row 3"),
+        (
+            CLEAN.replace("41.5", "41%").replace("29", "29%").replace("63.25", "63%"),
+            "'41%' in row 2",
+        ),
+        (CLEAN.replace("None", "zürich"), "both 'Zürich' and 'zürich'"),
+        (CLEAN.replace("29", "29,5"), "Row 3 .* has 5 fields"),
+        (CLEAN.replace("None", '"None'), "Row 3 .* stray quote"),
+        (CLEAN.replace("years", "yeers"), "no column 'years'. Did you mean 'yeers'"),
+        (CLEAN.replace("years", "age"), "2 columns named 'age'"),
+        ("n;age;région;years\n1;2;a;1.500\n1;2;b;2.250\n", "decimal or a thousands"),
+        (CLEAN.splitlines()[0] + "\n", "no rows"),
+        ("", "empty"),
+    ],
+)
+def test_what_is_doubtful_is_refused(text, words, tmp_path):
+    with pytest.raises(InputError, match=words):
+        read(tmp_path, text)
+
+
+def test_the_user_can_settle_a_doubt(tmp_path):
+    assert read(tmp_path, "a;b\n1.500;x\n", names=["a"], decimal=",").a.item() == 1500
+    assert read(tmp_path, "a,b\n01,x\n1,y\n3+,z\n", names=["a"], labels=["a"]).a.tolist() == [
+        "01",
+        "1",
+        "3+",
+    ]

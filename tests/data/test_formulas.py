@@ -1,0 +1,142 @@
+import numpy as np
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from scipy import interpolate
+
+import simcount
+from simcount import InputError
+from tests.support import claims
+
+DATA = claims().assign(sex=lambda d: np.where(d.policy % 2, "f", "m"), band=lambda d: d.policy % 3)
+NEW = DATA.query("30 < age < 55").head(20)
+
+
+def means(formula, data=DATA, new=NEW):
+    return simcount.fit(f"n ~ {formula}", data, "poisson").predict(new, "plugin").mean
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "age * region",
+        "region * sex",
+        "region:sex",
+        "0 + region + sex",
+        "region:sex:age - 1",
+        "age + age:region",
+        "region / age",
+        "(age + region + sex)**2",
+        "np.log(age) + I(age**2)",
+        "C(band) + I(age > 40)",
+        "C(region, Treatment('south')):age",
+        "center(age) + standardize(years)",
+        "bs(age, df=6)",
+        "bs(age, knots=[40, 50], degree=2):sex",
+        "cr(age, df=4, constraints='center')",
+    ],
+)
+def test_forecasts_match_statsmodels(formula):
+    theirs = smf.glm(f"n ~ {formula}", DATA, family=sm.families.Poisson()).fit(tol=1e-12)
+    np.testing.assert_allclose(means(formula), theirs.predict(NEW), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("I(age^2)", "I(age**2)"),
+        ("I((age + 1)^2 * 3 - age)", "I(3 * (age + 1)**2 - age)"),
+        ("(age + sex)^2", "age * sex"),
+        ("poly(age, 3)", "age + I(age**2) + I(age**3)"),
+        ("poly(age, degree=2, raw=TRUE)", "age + I(age**2)"),
+        ("as.factor(band)", "C(band)"),
+        ("relevel(region, ref='north')", "region"),
+        ("I(region == 'north') + I(region in ['south'])", "region"),
+        ("scale(age)", "age"),
+    ],
+)
+def test_r_spellings(typed, meant):
+    np.testing.assert_allclose(means(typed), means(meant), rtol=1e-7)
+
+
+def test_a_natural_spline_spans_scipys():
+    knots = np.quantile(DATA.age, [0, 1 / 3, 2 / 3, 1])
+    basis = interpolate.CubicSpline(knots, np.eye(4), bc_type="natural")
+    theirs = sm.GLM(DATA.n, basis(DATA.age), sm.families.Poisson()).fit(tol=1e-12)
+    np.testing.assert_allclose(means("ns(age, df=3)"), theirs.predict(basis(NEW.age)), rtol=1e-7)
+
+
+def test_b_splines_continue_their_end_polynomials():
+    far = NEW.assign(age=np.linspace(-10, 110, len(NEW)))
+    np.testing.assert_allclose(means("bs(age)", new=far), means("poly(age, 3)", new=far), rtol=1e-6)
+
+
+def test_transforms_keep_their_training_state():
+    formula = "poly(age, 2) + bs(years, df=5) + region"
+    np.testing.assert_allclose(means(formula, new=DATA.iloc[[7]]), means(formula, new=DATA)[7])
+
+
+def test_names_are_as_typed():
+    fit = simcount.fit("n ~ I(age^2) + region + sex:years", DATA)
+    assert list(fit.coef.index) == [
+        "Intercept",
+        "I(age^2)",
+        "region[T.north]",
+        "region[T.south]",
+        "sex[f]:years",
+        "sex[m]:years",
+    ]
+
+
+@pytest.mark.parametrize(
+    "name", ["`age in years`", "Q('age in years')", "log(`age in years`)", "log(my.age)", "`a^b`"]
+)
+def test_awkward_column_names(name):
+    data = DATA.assign(**{"age in years": DATA.age, "my.age": DATA.age, "a^b": DATA.age})
+    np.testing.assert_allclose(
+        means(name, data, data), means("log(age)" if "log" in name else "age", data, data)
+    )
+
+
+def test_an_offset_is_an_exposure():
+    by_exposure = simcount.fit("n ~ age", DATA, "poisson", exposure="years").predict(NEW).mean
+    np.testing.assert_allclose(means("age + offset(log(years))"), by_exposure)
+
+
+@pytest.mark.parametrize(
+    "attack",
+    [
+        "I(__import__('pathlib').Path('{path}').touch())",
+        "open('{path}', 'w')",
+        "np.save('{path}', age)",
+        "I(age.tofile('{path}'))",
+        "I([open('{path}', 'w') for _ in age])",
+        "{{(lambda: open('{path}', 'w'))()}}",
+        "I(age.__class__)",
+        "log(age, out=age)",
+    ],
+)
+def test_a_formula_cannot_run_code(attack, tmp_path):
+    with pytest.raises(InputError):
+        means(attack.format(path=tmp_path / "mark"))
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("formula", "words"),
+    [
+        ("agee", "Did you mean 'age'"),
+        ("age +", "Cannot read"),
+        ("lg(age)", "Did you mean 'log'"),
+        ("log(region)", "arithmetic on labels"),
+        ("log(age - 40)", "must be finite"),
+        ("poly(age, 1e9)", "limit"),
+        ("I(9**9**9**9 * age)", "must be finite"),
+        ("C(region, Treatment('west'))", "'west' does not occur"),
+        (" * ".join(f"I(age + {i})" for i in range(30)), "limit"),
+        ("(" + " + ".join(f"I(age + {i})" for i in range(30)) + ")^30", "limit"),
+    ],
+)
+def test_mistakes_are_named(formula, words):
+    with pytest.raises(InputError, match=words):
+        means(formula)

@@ -1,0 +1,121 @@
+"""Mixtures may be compressed or integrated, within 1e-6 on the cdf and 1e-4 on scores."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special, stats
+
+from simcount.distributions.mixture import Mixture
+
+PROBABILITIES = [0.001, 0.025, 0.2, 0.5, 0.8, 0.975, 0.999]
+
+
+def exact_cdf(counts, means, dispersion, weight):
+    size = 1 / np.maximum(dispersion, 1e-30)
+    mixed = special.betaincc(counts[:, None] + 1, size, means / (means + size))
+    return np.where(dispersion > 0, mixed, special.gammaincc(counts[:, None] + 1, means)) @ weight
+
+
+def drawn(mean, spread, dispersion, size_spread, draws=400):
+    rng = np.random.default_rng(3)
+    offsets = spread * rng.normal(size=draws)
+    dispersions = (
+        np.expm1(np.log1p(dispersion * mean) + size_spread * rng.normal(size=draws)).clip(0) / mean
+    )
+    mixture = Mixture.of(
+        np.array([[mean]]), dispersions[None], basis=np.ones((1, 1, 1)), shift=offsets[None, None]
+    )
+    return mixture, (mean * np.exp(offsets), dispersions, np.full(draws, 1 / draws))
+
+
+def blurred(mean, spread, dispersion, nodes=40_001):
+    z = np.linspace(-9, 9, nodes)
+    mixture = Mixture.of(np.array([[mean]]), np.array([[dispersion]]), spread=np.array([[spread]]))
+    return mixture, (
+        mean * np.exp(spread * z),
+        np.full(nodes, dispersion),
+        stats.norm.pdf(z) * (z[1] - z[0]),
+    )
+
+
+def assert_cdf_and_quantiles(mixture, components):
+    found = mixture.survey(PROBABILITIES, ())
+    counts = found.count.ravel()
+    exact = exact_cdf(counts, *components)
+    np.testing.assert_allclose(found.at.ravel(), exact, atol=1e-6, rtol=0)
+    assert (exact >= np.array(PROBABILITIES) - 1e-6).all()
+    assert (
+        np.where(counts > 0, exact_cdf((counts - 1).clip(0), *components), 0)
+        < np.array(PROBABILITIES) + 1e-6
+    ).all()
+
+
+dispersions = st.sampled_from([0, 1e-4, 0.02, 0.5, 3, 20])
+
+
+@given(st.floats(-2, 6), st.floats(-3, 0.3), dispersions, st.sampled_from([0, 0.1, 0.5]))
+def test_draws(log_mean, log_spread, dispersion, size_spread):
+    mixture, components = drawn(10**log_mean, 10**log_spread, dispersion, size_spread)
+    assert_cdf_and_quantiles(mixture.hurried(), components)
+
+
+@given(st.floats(-2, 4), st.floats(-3, 0.5), dispersions)
+def test_a_normal_log_mean(log_mean, log_spread, dispersion):
+    assert_cdf_and_quantiles(*blurred(10**log_mean, 10**log_spread, dispersion, 8001))
+
+
+def test_draws_at_small_means_are_exact():
+    mixture, components = drawn(4.0, 0.3, 0.5, 0.2)
+    counts = np.arange(40.0)
+    np.testing.assert_allclose(
+        mixture.cdf(counts[:, None, None]).ravel(), exact_cdf(counts, *components), atol=1e-13
+    )
+
+
+@pytest.mark.parametrize(
+    ("mean", "spread", "dispersion"),
+    [
+        (0.05, 0.5, 0),
+        (3, 0.2, 0.5),
+        (2, 1.2, 0),
+        (2, 1.0, 4),
+        (150, 0.1, 0.05),
+        (900, 0.03, 0),
+        (900, 0.4, 0),
+        (800, 0.1, 1),
+    ],
+)
+@pytest.mark.parametrize(
+    "make", [lambda *given: drawn(*given, 0.1, 100), lambda *given: blurred(*given, 601)]
+)
+def test_scores_and_variance(make, mean, spread, dispersion):
+    mixture, (means, dispersions, weight) = make(mean, spread, dispersion)
+    low, middle, high = mixture.quantile(np.array([0.02, 0.6, 1 - 2e-5])[:, None, None]).ravel()
+    support = np.arange(high + 20)
+    laws = stats.nbinom(1 / dispersions.clip(1e-9), 1 / (1 + dispersions.clip(1e-9) * means))
+    pmf = laws.pmf(support[:, None]) @ weight
+    for count in (low, middle, high):
+        found = mixture.hurried().survey((), [count], rps=True)
+        assert found.rps.item() == pytest.approx(
+            ((pmf.cumsum() - (count <= support)) ** 2).sum(), rel=1e-4
+        )
+        log_pmf = mixture.logpmf(found.count, found.at - found.below).item()
+        assert log_pmf == pytest.approx(np.log(pmf[int(count)]), rel=1e-4)
+    expected = weight @ (means + dispersions * means**2 + (means - mean) ** 2)
+    assert mixture.variance().item() == pytest.approx(expected, rel=1e-6)
+
+
+def test_the_log_probability_of_an_outlier_under_a_normal_log_mean():
+    z = np.linspace(-5, 40, 200_001)
+    logs = stats.poisson.logpmf(400, 3 * np.exp(0.2 * z)) + stats.norm.logpdf(z)
+    expected = special.logsumexp(logs) + np.log(z[1] - z[0])
+    assert blurred(3.0, 0.2, 0.0, 3)[0].logpmf(np.full((1, 1, 1), 400.0)).item() == pytest.approx(
+        expected, rel=1e-8
+    )
+
+
+def test_wild_draws_end_in_finite_answers():
+    mixture, _ = drawn(1e3, 200.0, 5.0, 3.0)
+    found = mixture.survey(PROBABILITIES, [7.0], rps=True)
+    assert all(np.isfinite(part).all() for part in found)
