@@ -3,12 +3,17 @@
 import contextlib
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import xarray as xr
 
+from simcount.analysis.check import Procedures, run_check
+from simcount.analysis.fitted_study import write_fitted_study
+from simcount.analysis.folds import HoldOut
+from simcount.report.findings import findings
 from simcount.results import store
 from simcount.study.checkpoints import Checkpoints
 from simcount.study.plan import plan_study
@@ -82,7 +87,7 @@ def check(
     time: str | None = None,
     by: str | None = None,
     levels: Sequence[float] = (0.95,),
-    procedures: Sequence[Any] | Mapping[str, Any] = (),
+    procedures: Procedures = (),
     categories: Sequence[int] | None = None,
     groups: int = 5,
     bins: int = 10,
@@ -106,29 +111,17 @@ def check(
     >>> result.coverage.sel(procedure="integrated", sample="test").values.round(1).ravel()
     array([0.7, 1. ])
     """
-    from simcount.analysis.check import run_check  # noqa: PLC0415  A study has no use for these.
-    from simcount.analysis.fitted_study import write_fitted_study  # noqa: PLC0415
-    from simcount.report.findings import findings  # noqa: PLC0415
 
-    held_out = {
-        "split": split,
-        "test": test,
-        "folds": folds,
-        "cluster": cluster,
-        "time": time,
-        "seed": seed,
-    }
-    measures = {
-        "by": by,
-        "levels": levels,
+    hold_out = HoldOut(split, test, folds, time, cluster, seed)
+    measuring = {
+        "levels": np.atleast_1d(levels),
         "categories": categories,
         "groups": groups,
         "bins": bins,
+        "by": by,
     }
     with contextlib.nullcontext() if out is None else store.claimed(Path(out)):
-        result, validation = run_check(
-            formula, data, exposure=exposure, procedures=procedures, **held_out, **measures
-        )
+        result, validation = run_check(formula, data, exposure, hold_out, measuring, procedures)
         result.attrs["findings"] = "\n".join(findings(result))
         stored = None if out is None or overwrite else store.stored_attributes(Path(out))
         if stored is not None and stored.get("config") != result.attrs["config"]:

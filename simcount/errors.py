@@ -1,4 +1,4 @@
-"""The errors that simcount raises on purpose."""
+"""The errors that simcount raises on purpose, and phrases for their messages."""
 
 import difflib
 from collections.abc import Iterable
@@ -29,3 +29,7 @@ def suggestion(wrong: object, choices: Iterable[object]) -> str:
     if nearest:
         return f"Did you mean {by_lowercase[nearest[0]]!r}?"
     return f"The choices are: {listing(by_lowercase.values(), most=20)}."
+
+
+def counted(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'' if number == 1 else 's'}"

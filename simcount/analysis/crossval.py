@@ -1,5 +1,6 @@
 """Fit, forecast and measure each sample of a check."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,17 +10,20 @@ import numpy as np
 
 from simcount.analysis.folds import Scheme
 from simcount.analysis.observed import Observed, encode
-from simcount.analysis.partial import ALL_ZERO, PartialFit
-from simcount.arrays import Floats, Ints
+from simcount.analysis.partial import ABSENT, ALL_ZERO, PartialFit
+from simcount.arrays import Ints
 from simcount.config.models import BuiltIn, ModelOptions
 from simcount.config.settings import Measures
 from simcount.data.columns import Labels, as_labels
 from simcount.data.design import Design
+from simcount.data.expressions import Learnt
+from simcount.distributions.base import Distribution
 from simcount.errors import InputError
-from simcount.kernels.fitting.batch import STATUSES
+from simcount.kernels.fitting.batch import RANK_DEFICIENT, STATUSES
 from simcount.models.fits import Fits
 from simcount.models.rows import Rows
-from simcount.procedures import Forecaster, prepare
+from simcount.procedures import prepare
+from simcount.procedures.base import Forecaster
 from simcount.statistics.evaluate import Ledger
 from simcount.statistics.evidence import Estimation, Scene, Totals
 from simcount.streams import Streams
@@ -31,6 +35,7 @@ class _Part(NamedTuple):
     fits: Fits
     rows: Rows
     positions: Ints
+    trained_on: Ints
     forecasters: list[Forecaster]
 
 
@@ -50,6 +55,7 @@ class CrossValidation:
         self.statuses = np.zeros((len(self.models), len(STATUSES)), np.int64)
         self.forecasts_failed = np.zeros((len(self.models), len(self.procedures)), np.int64)
         self.whole = self._fit(self.scheme.training)
+        self._refuse_collinear_terms()
         for fits in self.whole.fits.values():
             if not fits.valid[0]:
                 raise fits.error([self.design.names[term] for term in self.whole.terms])
@@ -58,7 +64,7 @@ class CrossValidation:
             self.left_out["train", ALL_ZERO].append(np.setdiff1d(self.scheme.training, fitted))
         ready = self._prepared(self.whole, 0)
         self.parts = {
-            "train": [[_Part(fits, fits.rows, fitted, own) for fits, own in ready]],
+            "train": [[_Part(fits, fits.rows, fitted, fitted, own) for fits, own in ready]],
             "test": [
                 parts
                 for number in range(len(self.scheme.folds))
@@ -95,61 +101,76 @@ class CrossValidation:
         ready = whole if partial is self.whole else self._prepared(partial, number + 1)
         for fits, _ in ready if partial is not self.whole else ():
             fits.release_design()
-        return [_Part(fits, rows, fold.test[kept], own) for fits, own in ready]
+        return [
+            _Part(fits, rows, fold.test[kept], fold.train[partial.rows], own) for fits, own in ready
+        ]
 
     def positions(self, sample: str) -> Ints:
         return np.concatenate([parts[0].positions for parts in self.parts[sample]])
 
-    def _estimation(
-        self, sample: str, model: int, parts: list[_Part], crossed: Rows | None
-    ) -> list[Estimation]:
-        if crossed:
-            return [Estimation(self.parts["train"][0][model].fits, crossed, "cross-validated")]
+    def _refuse_collinear_terms(self) -> None:
+        """A level that training lacks is no mistake, but terms that no rows can tell apart are."""
+        if len(self.whole.blind.get(ABSENT, ())):
+            rows = encode(self.design, Learnt(), self.observed, self.cluster)
+            fits = Fits.of(next(iter(self.models.values())), rows, self.observed.y)
+            if fits.estimates.status[0] == RANK_DEFICIENT:
+                raise fits.error(self.design.names)
+
+    def _level_shift(self, part: _Part, whole: _Part) -> float:
+        """How much higher a fold's fit is than the whole fit, over the rows that both fitted."""
+        common = np.isin(whole.positions, part.trained_on)
+        return (
+            part.fits.fitted[0, np.isin(part.trained_on, whole.positions)].sum()
+            / whole.fits.fitted[0, common].sum()
+        )
+
+    def _scene(self, sample: str, model: int, observed: Observed, measures: Measures) -> Scene:
+        parts, whole = [fold[model] for fold in self.parts[sample]], self.parts["train"][0][model]
+        lengths = [len(part.positions) for part in parts]
+        mean = np.hstack([part.fits.mean(part.rows) for part in parts])
+        dispersion = np.repeat([part.fits.estimates.dispersion[0] for part in parts], lengths)
+        scene = Scene(measures, observed.y, mean, observed.exposure, dispersion[None])
+        if self.cluster:
+            scene.cluster = as_labels(observed.columns[self.cluster]).codes
+        if sample == "test" and self.scheme.crossed:
+            rows = encode(self.design, self.whole.learnt, observed, None)
+            rows = (
+                rows.subset(np.arange(len(observed)), self.whole.terms)
+                if self.whole.blind
+                else rows
+            )
+            scene.estimation = [Estimation(whole.fits, rows, "cross-validated")]
+            # A fold with high counts is forecast low by the others, which is no fault of the model.
+            scene.comparable_mean = mean / np.repeat(
+                [self._level_shift(part, whole) for part in parts], lengths
+            )
+        else:
+            seen = sample == "train"
+            scene.estimation = [
+                Estimation(p.fits, p.rows, "in sample" if seen else "held out") for p in parts
+            ]
+        return scene
+
+    def _forecasts(self, sample: str, model: int, procedure: int) -> list[Distribution]:
+        """One for each fold, or none if the procedure fails in any."""
+        parts = [fold[model] for fold in self.parts[sample]]
+        own = [part.forecasters[procedure] for part in parts]
+        if any(one.failed[0] or (sample == "train" and not one.in_sample) for one in own):
+            return []
         return [
-            Estimation(part.fits, part.rows, "in sample" if sample == "train" else "held out")
-            for part in parts
+            one.forecast(part.rows, part.fits.mean(part.rows))
+            for one, part in zip(own, parts, strict=True)
         ]
 
     def measure(self, ledger: Ledger, measures: Measures, strata: Labels | None) -> None:
-        for sample, folds in self.parts.items():
+        for sample, model in itertools.product(self.parts, range(len(self.models))):
             positions = self.positions(sample)
-            observed, crossed = self.observed.subset(positions), None
-            if sample == "test" and self.scheme.crossed:
-                crossed = encode(self.design, self.whole.learnt, observed, None)
-                crossed = (
-                    crossed.subset(np.arange(len(observed)), self.whole.terms)
-                    if self.whole.blind
-                    else crossed
-                )
-            cluster = (
-                None if self.cluster is None else as_labels(observed.columns[self.cluster]).codes
-            )
-            for model in range(len(self.models)):
-                parts = [fold[model] for fold in folds]
-                means: list[Floats] = [part.fits.mean(part.rows) for part in parts]
-                dispersion = [
-                    np.full(m.shape, part.fits.estimates.dispersion[0])
-                    for part, m in zip(parts, means, strict=True)
-                ]
-                scene = Scene(
-                    measures,
-                    observed.y,
-                    np.hstack(means),
-                    observed.exposure,
-                    np.hstack(dispersion),
-                    self._estimation(sample, model, parts, crossed),
-                    strata and (strata.codes[:, positions], len(strata.levels)),
-                    cluster=cluster,
-                )
-                ledger.enter_model(scene, model, sample, slice(None))
-                for procedure in range(len(self.procedures)):
-                    own = [part.forecasters[procedure] for part in parts]
-                    if any(f.failed[0] or (sample == "train" and not f.in_sample) for f in own):
-                        continue
-                    forecasts = [
-                        f.forecast(part.rows, mean)
-                        for f, part, mean in zip(own, parts, means, strict=True)
-                    ]
+            scene = self._scene(sample, model, self.observed.subset(positions), measures)
+            if strata:
+                scene.strata = strata.codes[:, positions], len(strata.levels)
+            ledger.enter_model(scene, model, sample, slice(None))
+            for procedure in range(len(self.procedures)):
+                if forecasts := self._forecasts(sample, model, procedure):
                     case = ledger.enter_forecasts(
                         scene, forecasts, model, procedure, sample, slice(None)
                     )

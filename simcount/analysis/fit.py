@@ -17,7 +17,6 @@ from simcount.analysis.protocols import as_forecast, load
 from simcount.arrays import Floats, Ints
 from simcount.config.models import Custom, ModelOptions, parse_procedure
 from simcount.config.schema import check_level, checked
-from simcount.data.columns import Labels
 from simcount.data.design import Design
 from simcount.data.expressions import Learnt
 from simcount.data.frames import as_frame, refuse_rows, to_frame
@@ -170,10 +169,7 @@ class Fit:
         return "\n".join(lines + [self.observed.missing_note()] * bool(self.rows_dropped))
 
     def _new_rows(self, frame: pd.DataFrame) -> Rows:
-        labelled = [
-            name for name, column in self.observed.columns.items() if isinstance(column, Labels)
-        ]
-        observed = self.roles.for_forecasting(frame, labelled)
+        observed = self.roles.for_forecasting(frame, self.observed.labelled)
         exposed = np.flatnonzero(observed.exposure[0] > 0)
         rows = encode(self.design, self.learnt, observed.subset(exposed), self.roles.cluster)
         if len(exposed) == len(observed):

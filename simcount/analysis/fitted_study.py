@@ -1,5 +1,6 @@
 """A study whose truth is the model that a check fitted, on the user's own rows."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -7,13 +8,16 @@ import numpy as np
 import pandas as pd
 
 from simcount.analysis.crossval import CrossValidation
+from simcount.arrays import Floats
 from simcount.config.files import as_toml
-from simcount.config.population import EXPOSURE
+from simcount.config.population import CLUSTER, EXPOSURE
+from simcount.config.schema import plain
 from simcount.data.columns import Columns
 from simcount.data.design import INTERCEPT, Design
 from simcount.data.expressions import Expression
 from simcount.data.frames import to_frame
 from simcount.errors import InputError
+from simcount.models.fits import Fits
 from simcount.results.store import whole
 from simcount.truth.coefficients import TrueCoefficients
 
@@ -22,8 +26,10 @@ _HEADER = """\
 # How well do intervals cover at this design and sample size?
 # The truth is the negative-binomial model that was fitted to the data. Training samples have its
 # very covariates and exposures, and test rows are drawn from them. Run it by: simcount run {name}
-
 """
+_CLUSTER_NOTE = (
+    "# Its clusters are all of the data's average size, with the dependence found there.\n"
+)
 
 
 def _spelt(factor: Expression) -> str:
@@ -53,59 +59,61 @@ def _coefficients(validation: CrossValidation, columns: Columns) -> dict[str, fl
     return given if np.allclose(predictor, np.log(fits.fitted / fits.rows.exposure)) else None
 
 
+def _table(columns: Columns, exposure: Floats) -> pd.DataFrame:
+    if EXPOSURE in columns and not np.array_equal(np.asarray(columns[EXPOSURE]), exposure):
+        raise InputError(f"A study reserves the name {EXPOSURE!r}. Rename that covariate.")
+    table = to_frame({**columns, EXPOSURE: exposure}, 0)
+    for name in table.select_dtypes("category"):
+        table[name] = table[name].cat.remove_unused_categories()
+    return table
+
+
+def _outcomes(fits: Fits) -> dict[str, Any]:
+    """The fitted size, less whatever of its dispersion the clusters account for."""
+    dispersion, clusters = float(fits.estimates.dispersion[0]), None
+    if fits.rows.cluster is not None:
+        shared = float(fits.dependence[0])
+        dispersion = max(dispersion - shared, 0) / (1 + shared)
+        rows = round(fits.y.size / len(np.unique(fits.rows.cluster)))
+        clusters = {"rows": rows, "sd": math.sqrt(math.log1p(shared))}
+    size = 1 / dispersion if dispersion else math.inf
+    return {"family": "negbin", "size": size, "clusters": clusters}
+
+
 def write_fitted_study(
     validation: CrossValidation, path: Path, levels: list[float], overwrite: bool
 ) -> None:
     """The config goes to `path`, and its table of rows beside it."""
-    fits, observed = (
-        validation.whole.fits["negbin"],
-        validation.observed.subset(validation.positions("train")),
-    )
-    columns = {name: observed.columns[name] for name in validation.design.formula.covariates}
-    if EXPOSURE in columns and not np.array_equal(np.asarray(columns[EXPOSURE]), observed.exposure):
-        raise InputError(f"A study reserves the name {EXPOSURE!r}. Rename that covariate.")
-    table = to_frame(columns | {EXPOSURE: observed.exposure}, 0)
-    table = table.apply(
-        lambda c: (
-            c.cat.remove_unused_categories() if isinstance(c.dtype, pd.CategoricalDtype) else c
-        )
-    )
+    fits, design = validation.whole.fits["negbin"], validation.design
+    observed = validation.observed.subset(validation.positions("train"))
+    columns = {name: observed.columns[name] for name in design.formula.covariates}
+    table = _table(columns, observed.exposure)
     if (coefficients := _coefficients(validation, columns)) is None:
-        table[_LOG_RATE], coefficients = (
-            np.log(fits.fitted / observed.exposure)[0],
-            {_LOG_RATE: 1.0},
-        )
-    rows_path, dispersion = (
-        path.with_name(f"{path.stem}_rows.parquet"),
-        float(fits.estimates.dispersion[0]),
-    )
+        table[_LOG_RATE] = np.log(fits.fitted / observed.exposure)[0]
+        coefficients = {_LOG_RATE: 1.0}
+    model, header = {"formula": _right_hand_side(design)}, _HEADER.format(name=path.name)
+    if fits.rows.cluster is not None:
+        table = table.iloc[fits.rows.cluster[0].argsort(kind="stable")]
+        model["cluster"], header = CLUSTER, header + _CLUSTER_NOTE
+    rows_path = path.with_name(f"{path.stem}_rows.parquet")
     source = {"path": rows_path.name, "exposure": EXPOSURE}
-    config: dict[str, Any] = {
+    config = {
         "seed": validation.seed,
         "replications": int(np.clip(10**7 // len(table), 100, 2000)),
         "levels": levels,
-        "truth": {
-            "family": "negbin",
-            "size": 1 / dispersion if dispersion else np.inf,
-            "table": source,
-            "coefficients": coefficients,
-        },
+        "truth": _outcomes(fits) | {"table": source, "coefficients": coefficients},
         "train": {"rows": len(table), "table": source | {"resample": False}},
         "test": {"rows": len(validation.parts["test"][0][0].positions)},
-        "models": {
-            family: {"family": family, "formula": _right_hand_side(validation.design)}
-            for family in validation.models
-        },
+        "models": {family: {"family": family, **model} for family in validation.models},
         "procedures": {label: spec.model_dump() for label, spec in validation.procedures.items()},
     }
-    text = _HEADER.format(name=path.name) + as_toml(config)
-    if not overwrite and (
-        path.read_text(encoding="utf-8") != text if path.exists() else rows_path.exists()
-    ):
+    text = f"{header}\n{as_toml(plain(config))}"
+    in_the_way = path.read_bytes() != text.encode() if path.exists() else rows_path.exists()
+    if in_the_way and not overwrite:
         raise InputError(
             f"{path} or {rows_path.name} already exists. Choose another name, or pass --overwrite."
         )
     path.parent.mkdir(parents=True, exist_ok=True)
     with whole(path) as config_file, whole(rows_path) as rows_file:
-        table.to_parquet(rows_file)
-        config_file.write_text(text, encoding="utf-8")
+        table.to_parquet(rows_file, index=False)
+        config_file.write_bytes(text.encode())

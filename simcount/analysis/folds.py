@@ -1,14 +1,15 @@
 """Which rows are held out."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from simcount.analysis.observed import Observed
-from simcount.arrays import Ints
+from simcount.analysis.observed import Observed, Roles
+from simcount.arrays import AnyArray, Bools, Ints
 from simcount.data.columns import Column, Labels, as_labels
-from simcount.data.frames import refuse_rows
+from simcount.data.frames import as_frame, refuse_rows
 from simcount.errors import InputError
 from simcount.streams import generator
 
@@ -25,7 +26,7 @@ class Scheme(NamedTuple):
     crossed: bool = False  # whether each fold is also trained on by the others
 
 
-def holdout(is_test: np.ndarray, description: str) -> Scheme:
+def _once(is_test: Bools, description: str) -> Scheme:
     fold = Fold(np.flatnonzero(~is_test), np.flatnonzero(is_test))
     for rows, name in zip(fold, ("train", "test"), strict=True):
         if len(rows) == 0:
@@ -33,13 +34,13 @@ def holdout(is_test: np.ndarray, description: str) -> Scheme:
     return Scheme(description, fold.train, [fold])
 
 
-def by_column(observed: Observed, name: str) -> Scheme:
+def _by_column(observed: Observed, name: str) -> Scheme:
     labels = as_labels(observed.columns[name])
     words = np.array(labels.levels, object)[labels.codes[0]]
     side = np.array([level.strip().lower() for level in labels.levels])[labels.codes[0]]
     cause = "a split column must hold 'train' or 'test'"
     refuse_rows(~np.isin(side, ("train", "test")), words, observed.index, repr(name), cause)
-    return holdout(side == "test", f"the rows marked 'test' in {name!r}")
+    return _once(side == "test", f"the rows marked 'test' in {name!r}")
 
 
 def _check_count(folds: int, least: int, units: int, what: str) -> None:
@@ -49,7 +50,7 @@ def _check_count(folds: int, least: int, units: int, what: str) -> None:
         )
 
 
-def shuffled(observed: Observed, folds: int, seed: int, cluster: str | None) -> Scheme:
+def _shuffled(observed: Observed, folds: int, seed: int, cluster: str | None) -> Scheme:
     everyone = units = np.arange(len(observed))
     if cluster:
         units = np.unique(as_labels(observed.columns[cluster]).codes[0], return_inverse=True)[1]
@@ -65,9 +66,9 @@ def shuffled(observed: Observed, folds: int, seed: int, cluster: str | None) -> 
     return Scheme(f"{folds} random folds (seed {seed}){together}", everyone, parts, crossed=True)
 
 
-def _moments(column: Column, name: str, index: pd.Index) -> np.ndarray:
+def _moments(column: Column, name: str, index: pd.Index) -> AnyArray:
     if not isinstance(column, Labels):
-        return column[0]  # type: ignore[no-any-return]
+        return column[0]
     dates = pd.to_datetime(pd.Index(column.levels), format="ISO8601", errors="coerce", utc=True)
     cause = "a time must be a number, or a date written as 2024-03-31, since 01/02 could be either month"
     words = np.array(column.levels, object)[column.codes[0]]
@@ -75,7 +76,7 @@ def _moments(column: Column, name: str, index: pd.Index) -> np.ndarray:
     return dates.values[column.codes[0]]
 
 
-def forward(observed: Observed, folds: int, time: str) -> Scheme:
+def _forward(observed: Observed, folds: int, time: str) -> Scheme:
     """Cut time into folds + 1 periods, and forecast each from all those before it."""
     _, moment, sizes = np.unique(
         _moments(observed.columns[time], time, observed.index),
@@ -98,3 +99,35 @@ def forward(observed: Observed, folds: int, time: str) -> Scheme:
         np.arange(len(observed)),
         parts,
     )
+
+
+@dataclass(frozen=True)
+class HoldOut:
+    """The user's choice, as in `simcount.check`."""
+
+    split: str | None = None
+    test: Any = None
+    folds: int | None = None
+    time: str | None = None
+    cluster: str | None = None
+    seed: int = 0
+
+    def arrange(self, roles: Roles, frame: pd.DataFrame, by: str | None) -> tuple[Observed, Scheme]:
+        """All the usable rows, and which of them are held out."""
+        in_folds = self.folds is not None or self.time is not None
+        if (self.split is not None) + (self.test is not None) + in_folds > 1:
+            raise InputError(
+                "Choose one way to hold rows out: split, test, or folds (with or without time)."
+            )
+        observed = roles.for_fitting(frame, [*filter(None, (self.split, self.time))], by)
+        folds = 5 if self.folds is None else self.folds
+        if self.test is not None:
+            both = observed.followed_by(
+                roles.for_fitting(as_frame(self.test), (), by, observed.labelled)
+            )
+            return both, _once(np.arange(len(both)) >= len(observed), "a separate table")
+        if self.split:
+            return observed, _by_column(observed, self.split)
+        if self.time:
+            return observed, _forward(observed, folds, self.time)
+        return observed, _shuffled(observed, folds, self.seed, self.cluster)

@@ -1,5 +1,6 @@
 """From a user's data frame to the rows that a model can use, with every refusal named."""
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from simcount.arrays import Floats, Ints
-from simcount.data.columns import Columns, Labels, as_labels, take
+from simcount.data.columns import Columns, Labels, as_labels, stacked, take
 from simcount.data.design import Design
 from simcount.data.expressions import Learnt
 from simcount.data.formula import Formula, parse_formula
 from simcount.data.frames import is_missing, read_columns, refuse_bad_counts, refuse_rows, row_name
-from simcount.errors import InputError, listing
+from simcount.data.strata import with_gaps_labelled
+from simcount.errors import InputError, counted, listing
 from simcount.models.rows import Rows
 
 # The name under which an exposure that was given as numbers travels.
@@ -54,10 +56,34 @@ class Observed:
             y=self.y[at],
         )
 
+    def followed_by(self, test: "Observed") -> "Observed":
+        for name, column in self.columns.items():
+            if not isinstance(column, Labels) and isinstance(other := test.columns[name], Labels):
+                raise InputError(
+                    f"{name!r} holds numbers in the training rows, "
+                    f"but {listing(other.levels, 3)} in the test rows."
+                )
+        names = (
+            side.index.astype(str) + f" of {side.index.name or unnamed}"
+            for side, unnamed in ((self, "the training rows"), (test, "the test rows"))
+        )
+        return Observed(
+            {name: stacked(column, test.columns[name]) for name, column in self.columns.items()},
+            pd.Index(np.concatenate(list(names))),
+            np.hstack([self.exposure, test.exposure]),
+            np.hstack([self.y, test.y]),
+            Counter(self.missing) + Counter(test.missing),
+            self.unexposed + test.unexposed,
+        )
+
+    @property
+    def labelled(self) -> list[str]:
+        return [name for name, column in self.columns.items() if isinstance(column, Labels)]
+
     def missing_note(self) -> str:
-        rows = sum(self.missing.values())
         where = ", ".join(f"{count:,} in {name!r}" for name, count in self.missing.items())
-        return f"{rows:,} {'row with a missing value was' if rows == 1 else 'rows with missing values were'} left out ({where})."
+        rows = counted(sum(self.missing.values()), "row")
+        return f"Left out {rows} with missing values ({where})."
 
 
 @dataclass(frozen=True)
@@ -78,10 +104,9 @@ class Roles:
         others: Collection[str | None] = (),
     ) -> "Roles":
         """A `.` in the formula stands for the available columns that have no other role."""
-        free = tuple(
-            str(name) for name in available if name and name not in (exposure, cluster, *others)
+        parsed = parse_formula(
+            formula, [str(name) for name in available if name], (exposure, cluster, *others)
         )
-        parsed = parse_formula(formula, free)
         if parsed.outcome is None or not parsed.outcome.variables:
             raise InputError(f"The formula {formula!r} needs an outcome, as in 'count ~ x'.")
         if any(exposure in offset.variables for offset in parsed.offsets):
@@ -125,20 +150,24 @@ class Roles:
         return exposure
 
     def for_fitting(
-        self, frame: pd.DataFrame, also: Collection[str] = (), also_labels: Collection[str] = ()
+        self,
+        frame: pd.DataFrame,
+        also: Collection[str] = (),
+        by: str | None = None,
+        labels: Collection[str] = (),
     ) -> Observed:
-        """The rows that are complete and have some exposure."""
-        outcome = self.formula.outcome
+        """The rows that are complete, in `also` too, and have some exposure. `by` may have gaps."""
+        outcome, index = self.formula.outcome, frame.index
         assert outcome
-        labels = self.labels | (set(also_labels) - set(self.formula.covariates))
-        columns, index = (
-            read_columns(frame, dict.fromkeys([*self.names, *also]), labels),
-            frame.index,
-        )
+        needed = dict.fromkeys([*self.names, *also])
+        labels = {*self.labels, *labels, *(set(also) - set(self.formula.covariates))}
+        columns = dict(read_columns(frame, needed, labels))
         incomplete, missing = np.zeros(len(frame), bool), {}
         for name, column in columns.items():
             if (gaps := is_missing(column) & ~incomplete).any():
                 missing[name], incomplete = int(gaps.sum()), incomplete | gaps
+        if by and by not in columns:
+            columns[by] = with_gaps_labelled(read_columns(frame, [by], [by])[by])
         if missing:
             columns, index = take(columns, np.s_[:, ~incomplete]), index[~incomplete]
         exposure = self._exposure(columns, index)
@@ -180,5 +209,9 @@ def encode(design: Design, learnt: Learnt, observed: Observed, cluster: str | No
     for term in np.flatnonzero(~np.isfinite(np.einsum("ti->t", x[0]))):
         cause = "a term must be finite (the log of 0 or of a negative number is not)"
         refuse_rows(~np.isfinite(x[0, term]), x[0, term], observed.index, design.names[term], cause)
-    codes = as_labels(observed.columns[cluster]).codes if cluster in observed.columns else None
+    codes = (
+        as_labels(observed.columns[cluster]).codes
+        if cluster and cluster in observed.columns
+        else None
+    )
     return Rows(x, observed.exposure, codes)

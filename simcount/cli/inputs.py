@@ -21,7 +21,7 @@ def read_training(
         )
 
     # What a "." in the formula stands for is known only once the header is found.
-    named = [*roles(["."]).names, *filter(None, also)]
+    named = [*roles(["(any)"]).names, *filter(None, also)]
     file = TableFile(arguments.data, named, arguments.decimal)
     spelling = {folded(name): name for name in named}
     found = roles([spelling.get(folded(name), name) for name in file.names])

@@ -30,7 +30,7 @@ def _figures(forecast: Forecast, level: float, edges: list[int] | None) -> pd.Da
         figures |= {
             f"p_{name}": chance for name, chance in zip(category_names(edges), chances, strict=True)
         }
-    return pd.DataFrame(figures)
+    return pd.DataFrame(figures).apply(lambda c: c.map("{:.10g}".format) if c.dtype == float else c)
 
 
 def main(arguments: Namespace) -> None:

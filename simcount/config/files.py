@@ -1,5 +1,6 @@
 """Configs as TOML text."""
 
+import io
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,13 @@ from simcount.text import read_text
 
 def read_config(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(io.StringIO(read_text(path), newline=None).read())
     except tomllib.TOMLDecodeError as error:
-        hint = " Write a Windows path with / or in 'single quotes'." if "\\" in str(error) else ""
+        hint = (
+            " Write a Windows path with / or in 'single quotes'."
+            if "scape" in str(error) or "hex" in str(error)
+            else ""
+        )
         raise InputError(f"{path} is not valid TOML: {error}.{hint}") from None
 
 

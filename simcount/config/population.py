@@ -20,7 +20,7 @@ from simcount.errors import suggestion
 
 # The columns that every simulated sample has, besides its covariates.
 OUTCOME, EXPOSURE, CLUSTER = "y", "exposure", "cluster"
-_RESERVED = (OUTCOME, EXPOSURE, "Intercept", "sample", "true_mean")
+_RESERVED = (OUTCOME, EXPOSURE, "Intercept", "sample", "true_mean", "pi")
 FAMILY_PARAMETER = {"negbin": "size", "nb1": "variance_ratio", "underdispersed": "variance_ratio"}
 
 

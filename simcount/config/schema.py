@@ -1,6 +1,7 @@
 """The base of every config table, its value types, and the wording of its errors."""
 
 import math
+import numbers
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
@@ -40,6 +41,8 @@ def _whole(value: Any) -> Any:
 
 
 def check_level(value: float) -> float:
+    if not isinstance(value, numbers.Real):
+        raise InputError(f"a level is one number between 0 and 1, not {value!r}.")
     if not 0 < value < 1:
         fix = f" Write {value / 100:g} for {value:g}%." if 1 < value < 100 else ""
         raise InputError(f"a level lies between 0 and 1, not {value:g}.{fix}")

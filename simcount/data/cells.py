@@ -1,5 +1,8 @@
 """Decide what a column of text holds: numbers, in whichever convention, or labels."""
 
+import html
+import re
+import unicodedata
 import warnings
 from collections.abc import Iterable
 
@@ -62,6 +65,26 @@ def _numbers(text: pa.Array, name: str, index: pd.Index, marks: set[str]) -> pa.
     return _as_numbers(text, max(fitting & marks or fitting)) if fitting else None
 
 
+def _flags(text: pa.Array) -> pa.Array | None:
+    """True and false are 1 and 0, as they are in a data frame or a Parquet file."""
+    for cells in (text[:_SAMPLE], text):
+        codes = pc.index_in(pc.utf8_lower(present := _present(cells)), pa.array(["false", "true"]))
+        if codes.null_count > present.null_count:
+            return None
+    return pc.cast(codes, pa.float64())
+
+
+def _essence(label: str) -> str:
+    """A label without what typing and pasting add to it: case, spacing, markup, a full stop."""
+    bare = re.sub(
+        r"\x1b\[[\d;]*m|</?[a-z][^<>]*>",
+        "",
+        unicodedata.normalize("NFKC", html.unescape(label)).casefold(),
+    )
+    visible = (c for c in bare if not (c.isspace() or unicodedata.category(c).startswith("C")))
+    return "".join(visible).strip(".,;*_`'\"") or label
+
+
 def _refuse_doubtful_labels(labels: pd.Series, text: pa.Array, name: str) -> None:
     present = _present(text)
     numeric = pc.fill_null(pc.or_(_is_number(present, "."), _is_number(present, ",")), False)
@@ -92,7 +115,7 @@ def _refuse_doubtful_labels(labels: pd.Series, text: pa.Array, name: str) -> Non
             f"save it as a plain number, {declare}",
         )
     levels = labels.dropna().drop_duplicates()
-    folded = levels.str.casefold().str.replace(r"\s+", " ", regex=True)
+    folded = levels.map(_essence)
     for position in folded.duplicated().to_numpy().nonzero()[0]:
         raise InputError(
             f"{name!r} has both {levels[folded == folded.iloc[position]].iloc[0]!r} and "
@@ -109,6 +132,8 @@ def _refuse_doubtful_labels(labels: pd.Series, text: pa.Array, name: str) -> Non
 
 def typed(text: pa.Array, name: str, index: pd.Index, marks: set[str], declared: bool) -> pd.Series:
     """`text` is trimmed. `marks` are the file's decimal marks, and `declared` means labels."""
+    if (flags := _flags(text)) is not None:
+        return pd.Series(flags.to_numpy(False), index)
     if declared:
         # Codes such as 3.0 and 3 agree, but 01 and NA keep their spelling.
         plain = pc.match_substring_regex(

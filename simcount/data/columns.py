@@ -1,5 +1,6 @@
 """Columns of a batch of data sets, each (replicates, rows): numbers, or codes of labels."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -71,3 +72,20 @@ def recycled(columns: Columns) -> dict[str, Column]:
     """Shorter columns repeated to the length of the longest."""
     rows = np.arange(max(column.shape[1] for column in columns.values()))
     return {name: column[:, rows % column.shape[1]] for name, column in columns.items()}
+
+
+def values_of(column: Column) -> AnyArray:
+    return column.codes if isinstance(column, Labels) else column
+
+
+def like(column: Column, values: AnyArray) -> Column:
+    """Other values, or other codes, of the same kind of column."""
+    return Labels(values, column.levels) if isinstance(column, Labels) else values
+
+
+def digest_of(columns: Columns) -> str:
+    found = hashlib.sha256()
+    for name, column in sorted(columns.items()):
+        found.update(repr((name, column.levels if isinstance(column, Labels) else None)).encode())
+        found.update(np.ascontiguousarray(values_of(column)).data)
+    return found.hexdigest()[:20]

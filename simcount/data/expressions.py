@@ -15,16 +15,30 @@ import numpy as np
 
 from simcount.data.columns import Columns, Labels, as_labels, label_of
 from simcount.data.transforms import TRANSFORMS, Transform
-from simcount.errors import InputError, suggestion
+from simcount.errors import InputError, counted, suggestion
 
 Learnt = dict[str, Transform]
 
-_UNARY_NAMES = "log log2 log10 log1p exp expm1 sqrt square abs sin cos tanh floor ceil"
+_UFUNCS = "log log2 log10 log1p exp expm1 sqrt square power abs sin cos floor ceil minimum maximum"
+
+
+def _without_options(function: np.ufunc) -> Callable[..., Any]:
+    """A ufunc would take a further argument for an array to overwrite."""
+
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        if keywords or len(arguments) != function.nin:
+            raise ValueError(
+                f"{function.__name__}() takes {counted(function.nin, 'plain argument')}"
+            )
+        return function(*arguments)
+
+    return call
+
+
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{name: (lambda x, f=getattr(np, name): f(x)) for name in _UNARY_NAMES.split()},
-    **dict.fromkeys(("minimum", "pmin"), lambda x, y: np.minimum(x, y)),
-    **dict.fromkeys(("maximum", "pmax"), lambda x, y: np.maximum(x, y)),
-    "power": lambda x, y: np.power(x, y),
+    **{name: _without_options(getattr(np, name)) for name in _UFUNCS.split()},
+    "pmin": _without_options(np.minimum),
+    "pmax": _without_options(np.maximum),
     "I": lambda x: x,
     "c": lambda *values: list(values),
 }
@@ -48,19 +62,21 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.NotEq: np.not_equal,
     ast.In: np.isin,
     ast.NotIn: lambda x, values: ~np.isin(x, values),
-    **dict.fromkeys((ast.And, ast.BitAnd), np.logical_and),
-    **dict.fromkeys((ast.Or, ast.BitOr), np.logical_or),
+    ast.And: np.logical_and,
+    ast.Or: np.logical_or,
     **dict.fromkeys((ast.Not, ast.Invert), np.logical_not),
 }
 _STRUCTURE = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.List, ast.Tuple, ast.keyword)
 _CONSTANTS = {"TRUE": True, "FALSE": False, "pi": np.pi, "np.pi": np.pi}
+_SPELLING = {"^": "**", "as.factor(": "factor(", "!": " not "}
+_SPELLING |= {"&": " and ", "&&": " and ", "|": " or ", "||": " or "}
 QUOTED = r"""`[^`]*`|"[^"]*"|'[^']*'"""
 
 
 def in_python_spelling(text: str) -> str:
-    """R's `^` and `as.factor`, respelt everywhere but inside quotes."""
-    spelling = {"^": "**", "as.factor(": "factor("}
-    return re.sub(rf"{QUOTED}|\^|\bas\.factor\(", lambda m: spelling.get(m[0], m[0]), text)
+    """R's operators, respelt outside quotes. Python would read `x > 0 & z < 1` as a chain."""
+    pattern = rf"{QUOTED}|\^|&&?|\|\|?|!(?!=)|\bas\.factor\("
+    return re.sub(pattern, lambda found: _SPELLING.get(found[0], found[0]), text)
 
 
 class _Vetter(ast.NodeTransformer):
@@ -129,7 +145,11 @@ class Expression:
         """An array, Labels, a list of arrays or a number. Transforms add their state to `learnt`."""
         try:
             with np.errstate(all="ignore"):
-                return _evaluate(self.tree, columns, {} if learnt is None else learnt)
+                value = _evaluate(self.tree, columns, {} if learnt is None else learnt)
+            basis = isinstance(value, list) and self.function in TRANSFORMS
+            if not (basis or len(getattr(value, "shape", ())) == 2 or isinstance(value, float)):
+                raise ValueError("it is not one column. A basis such as poly() must stand alone")
+            return value
         except (TypeError, ValueError, OverflowError) as error:
             cause = str(error).replace("<lambda>()", "the function").rstrip(".")
             raise InputError(f"Cannot compute {self.text}: {cause}.") from None

@@ -1,6 +1,9 @@
 """Model formulas. formulaic expands their algebra, and never evaluates anything."""
 
 import functools
+import itertools
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +17,7 @@ from simcount.arrays import Floats
 from simcount.data.columns import Columns, Labels
 from simcount.data.expressions import (
     FACTOR_FUNCTIONS,
+    QUOTED,
     Expression,
     column,
     in_python_spelling,
@@ -61,11 +65,11 @@ class Formula:
 _PARSER = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.TWOSIDED)
 
 
-def _refuse_huge_expansion(tokens: list[Token]) -> None:
+def _refuse_huge_expansion(tokens: list[Token], dotted: int) -> None:
     """(a + b + ...)^k and a * b * ... grow exponentially, so they are sized before expansion."""
-    names = sum(token.kind in (Token.Kind.NAME, Token.Kind.PYTHON) for token in tokens)
+    names = dotted + sum(token.kind in (Token.Kind.NAME, Token.Kind.PYTHON) for token in tokens)
     crossed = 0
-    for token, following in zip(tokens, tokens[1:], strict=False):
+    for token, following in itertools.pairwise(tokens):
         crossed = 0 if token.token == "+" else crossed + (token.token == "*")
         power = int(following.token) if token.token == "**" and following.token.isdigit() else 0
         if crossed > 11 or names ** min(power, 64) > 1e6:
@@ -78,7 +82,7 @@ def _parse(text: str, available: tuple[str, ...]) -> Formula:
         tokens = list(tokenize(text))
         typed = [parse_expression(t.token) for t in tokens if t.kind == Token.Kind.PYTHON]
         source = in_python_spelling(text)
-        _refuse_huge_expansion(list(tokenize(source)))
+        _refuse_huge_expansion(list(tokenize(source)), len(available))
         sides = _PARSER.get_terms(source, context={"__formulaic_variables_available__": available})
     except (FormulaicError, SyntaxError) as error:
         raise InputError(
@@ -101,6 +105,10 @@ def _parse(text: str, available: tuple[str, ...]) -> Formula:
     products = [tuple(expression(f) for f in term.factors if f.expr != "1") for term in right]
     offsets = [term for term in products if len(term) == 1 and term[0].function == "offset"]
     terms = sorted((term for term in products if term not in offsets), key=len)
+    # patsy's cr() spans the constant, so its users remove the intercept. Ours leaves it out.
+    alone = [term[0] for term in terms if len(term) == 1]
+    if () not in terms and any(f.function == "cr" and "constraints" not in f.key for f in alone):
+        terms.insert(0, ())
     if not terms:
         raise InputError(f"The formula {text!r} has no terms. For an intercept alone, write 1.")
     limits.TERMS.check(len(terms), "formula")
@@ -108,11 +116,18 @@ def _parse(text: str, available: tuple[str, ...]) -> Formula:
     return Formula(text, outcome, tuple(terms), tuple(term[0].argument() for term in offsets))
 
 
-def has_dot(text: str) -> bool:
-    """Whether the formula uses `.` for "every other column"."""
-    return "." in text.replace("~", " ").replace("+", " ").replace("-", " ").strip("()").split()
-
-
-def parse_formula(text: str, available: tuple[str, ...] = ()) -> Formula:
-    """`available` lists the columns that a `.` stands for."""
-    return _parse(text, available if has_dot(text) else ())
+def parse_formula(
+    text: str, available: Sequence[str] = (), taken: Collection[str | None] = ()
+) -> Formula:
+    """A `.` stands for the available columns that are not taken for another purpose."""
+    if "pi" in available:
+        # A column of that name is not the constant.
+        text = re.sub(
+            rf"{QUOTED}|(?<![\w.])pi(?![\w.])", lambda m: "`pi`" if m[0] == "pi" else m[0], text
+        )
+    if not re.search(r"(?<![\w.])\.(?![\w.])", re.sub(QUOTED, "", text)):
+        return _parse(text, ())
+    formula = _parse(text, tuple(name for name in available if name not in taken))
+    if not formula.factors:
+        raise InputError(f"The . in the formula {text!r} has no columns to stand for.")
+    return formula

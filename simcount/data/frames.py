@@ -75,6 +75,9 @@ def _column(series: pd.Series, name: str, declared: bool) -> Column:
     if series.dtype == object:
         numeric = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
         kind = "f" if pd.api.types.infer_dtype(series) in numeric else kind
+    # Long identifiers would run together as floats.
+    if declared and kind in "iu" and series.abs().max() > 2**53:
+        return _labels(series, name, declared)
     if kind in "biuf":
         plain = isinstance(series.dtype, np.dtype) and series.dtype != object
         return dense(series.to_numpy() if plain else series.to_numpy(float, na_value=np.nan))[None]

@@ -8,10 +8,25 @@ from simcount.errors import InputError
 
 _MOST_VALUES = 20
 _MOST_LABELS = 200
+_MISSING = "(missing)"
+
+
+def with_gaps_labelled(column: Column) -> Column:
+    """Numbers keep their NaN, which `strata_of` deals with once it has banded the rest."""
+    if not isinstance(column, Labels):
+        return column
+    return Labels(
+        np.where(column.codes < 0, len(column.levels), column.codes), (*column.levels, _MISSING)
+    )
 
 
 def strata_of(column: Column, name: str, bands: int) -> Labels:
     """Labels as they are, and a number with many values in equal-count bands."""
+    if not isinstance(column, Labels) and (gaps := np.isnan(column)).any():
+        rest = strata_of(column[~gaps][None], name, bands)
+        codes = np.full(column.shape, len(rest.levels))
+        codes[~gaps] = rest.codes[0]
+        return Labels(codes, (*rest.levels, _MISSING))
     if not isinstance(column, Labels) and len(np.unique(column)) > _MOST_VALUES:
         return _banded(column, bands)
     levels = levels_of(column, name)

@@ -44,9 +44,13 @@ def _principal_axes(parts: Mixtures, root: Floats) -> tuple[Floats, Floats]:
     axes, _ = np.linalg.qr(np.concatenate([gradient, directions[:, :, ::-1]], axis=2))
     # Signs are arbitrary, and fixing them keeps rounding from choosing different points.
     axes *= np.where(axes.sum(axis=1, keepdims=True) < 0, -1, 1)
-    dispersion = (parts.weight * parts.dispersion).sum(axis=1)
-    variance = (gradient**2).sum(axis=(1, 2)) + 1 / total[:, 0] + dispersion * (share**2).sum(1)
-    return axes, np.sqrt((bend**2).sum(axis=(1, 2)) / 2 / variance)
+    variances = (
+        (gradient**2).sum(axis=1) + 1 / total + parts.dispersion * (share**2).sum(1)[:, None]
+    )
+    variance = (parts.weight * variances).sum(axis=1, keepdims=True)
+    # Points must also be shared out among the sizes, the more so the more these differ.
+    unevenness = (parts.weight * np.log(variances / variance) ** 2).sum(axis=1)
+    return axes, np.sqrt((bend**2).sum(axis=(1, 2)) / 2 / variance[:, 0] + 0.1 * unevenness)
 
 
 def shared_nodes(parts: Mixtures, root: Floats) -> Iterator[tuple[Ints, Mixtures]]:

@@ -90,7 +90,7 @@ class Fits:
 
     def release_design(self) -> None:
         """Free the training design, once whatever is needed from it has been worked out."""
-        _ = self.fitted
+        _ = self.hidden_dispersion
         self.rows = replace(self.rows, x=np.empty((len(self), self.rows.x.shape[1], 0)))
 
     def take(self, index: Any) -> "Fits":
@@ -113,6 +113,17 @@ class Fits:
     def log_mean_se(self, x: Floats) -> Floats:
         whitened = self.root @ x
         return np.sqrt(np.einsum("rti,rti->ri", whitened, whitened))
+
+    @property
+    def weight(self) -> Floats:
+        """Each row's expected information about its log mean."""
+        return self.fitted / (1 + self.estimates.dispersion[:, None] * self.fitted)
+
+    @cached_property
+    def hidden_dispersion(self) -> Floats:
+        """How far fitting the coefficients lowers the dispersion's score: sum(weight leverage) / 2."""
+        whitened = (self.estimates.root @ self.rows.x) * self.weight[:, None]
+        return np.einsum("rti,rti->r", whitened, whitened) / 2
 
     @cached_property
     def dependence(self) -> Floats:

@@ -55,6 +55,7 @@ def calibration(result: xr.Dataset, by: str = "group", **selection: Any) -> Figu
                 positions, dots, bars, color=colour(i), marker=marker(i), linestyle="none"
             )
         axis.axhline(1, color=GREY, linewidth=0.8)
+        axis.set_xlim(-0.5, result.sizes[by] - 0.5)
         canvas.set_categories(axis, result[by].values.tolist(), 90 // min(len(axes), 2))
     keys = [
         key(_SAMPLES[name], color=colour(i), marker=marker(i), linestyle="none")
@@ -85,10 +86,10 @@ def rootogram(result: xr.Dataset, sample: str = "test", **selection: Any) -> Fig
     for axis, place in zip(axes, places, strict=True):
         here = result[["frequency_observed", "frequency_expected"]].sel(place)
         observed, expected = (np.sqrt(part.values.clip(0).ravel()) for part in here.values())
+        axis.use_sticky_edges = False
         axis.bar(range(len(names)), observed, bottom=expected - observed, color=_BAR)
         axis.plot(expected, color=colour(0), marker="o")
         axis.axhline(0, color="black", linewidth=0.8)
-        axis.use_sticky_edges = False
         canvas.set_categories(axis, names, 100 // min(len(axes), columns))
     canvas.legend(
         figure,
@@ -109,7 +110,7 @@ def pit(result: xr.Dataset, sample: str = "test", **selection: Any) -> Figure:
     heading = _heading(
         f"PIT histogram, {_SAMPLES[sample]}, with two standard errors", cell, omitted
     )
-    labels = "Forecast probability of a lower count", "Density"
+    labels = "PIT value", "Density"
     columns = 3 if result.sizes["procedure"] % 3 == 0 else 2
     figure, axes = canvas.panels(
         [*map(canvas.panel_name, places)], heading, labels, columns, 1.9, sharex=True, sharey=True

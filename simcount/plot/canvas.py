@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec
@@ -116,7 +117,7 @@ def panels(
     for spare in axes[len(titles) :]:
         spare.remove()
     for position, (axis, title) in enumerate(zip(axes, titles, strict=False)):
-        axis.set_title(wrapped(title, 96 // columns), loc="left")
+        axis.set_title(wrapped(title, 96 // columns, 5), loc="left")
         if position + columns >= len(titles):
             axis.set_xlabel(wrapped(labels[0], 96 // columns, 2))
             axis.tick_params(labelbottom=True)
@@ -132,7 +133,9 @@ def set_categories(axis: Axes, values: Sequence[Any], room: int) -> None:
         label(value).replace("inf", "∞") if isinstance(value, float) else label(value)
         for value in values
     ]
-    stride = -(-len(texts) * (min(max(map(len, texts)), 7) + 2) // room)
+    widths = [min(len(text), 7) for text in texts]
+    neighbours = max(map(sum, itertools.pairwise([0, *widths])))
+    stride = math.ceil(len(texts) * (neighbours / 2 + 1) / room)
     shown = range(0, len(texts), stride)
     axis.set_xticks(shown, [wrapped(texts[i], max(room // len(shown) - 1, 7)) for i in shown])
 

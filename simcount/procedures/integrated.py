@@ -10,8 +10,8 @@ from simcount.models.rows import Rows
 from simcount.procedures.base import Forecaster
 
 # The likelihood is evaluated at this many sizes, and summarized by a Gauss rule on this many.
-PROFILE_POINTS = 16
-SIZE_NODES = 5
+_PROFILE_POINTS = 16
+_SIZE_NODES = 5
 # The Poisson's prior mass over the prior density beside it: what a half-normal with one row's
 # information would give. That information is 1/2, as for the log of any variance.
 _POISSON_MASS = np.sqrt(np.pi)
@@ -21,22 +21,33 @@ _LONGEST_TAIL = 7.0
 
 def level_correction(fits: Fits) -> Floats:
     """Overdispersion's share of the first-order bias in the fitted log mean, as coefficients."""
-    root, dispersion = fits.estimates.root, fits.estimates.dispersion[:, None]
+    root, dispersion, weight = fits.estimates.root, fits.estimates.dispersion, fits.weight
     if not dispersion.any():
         return np.zeros(root.shape[:2])
-    weight = fits.fitted / (1 + dispersion * fits.fitted)
-    whitened = root @ fits.rows.x
-    leverage = weight * np.einsum("rti,rti->ri", whitened, whitened)
-    lift = (leverage * dispersion * weight).sum(axis=1) / (2 * weight.sum(axis=1))
+    lift = dispersion * fits.hidden_dispersion / weight.sum(axis=1)
     # The coefficients that come closest to adding 1 to every log mean: the intercept, if any.
-    constant = root.swapaxes(1, 2) @ (whitened @ weight[:, :, None])
+    constant = root.swapaxes(1, 2) @ (root @ (fits.rows.x @ weight[:, :, None]))
     return lift[:, None] * constant[:, :, 0]
+
+
+def _typical_mean(fits: Fits) -> Floats:
+    return (fits.fitted**2).sum(axis=1) / fits.fitted.sum(axis=1)
+
+
+def _rows_and_spare(fits: Fits) -> tuple[Floats, Floats]:
+    rows = (fits.rows.exposure > 0).sum(axis=1)
+    return rows, np.maximum(rows - fits.root.shape[1], 1)
+
+
+def _widening(fits: Fits) -> Floats:
+    """The growth in a typical row's standard deviation if 1/size were scaled by n / (n - p)."""
+    (rows, spare), excess = _rows_and_spare(fits), _typical_mean(fits) * fits.estimates.dispersion
+    return np.sqrt((1 + excess * rows / spare) / (1 + excess))
 
 
 def _plausible_range(fits: Fits, typical: Floats) -> tuple[Floats, Floats]:
     """Of s = log(1 + typical / size), the log of a typical row's variance over its mean."""
-    estimates, rows = fits.estimates, (fits.rows.exposure > 0).sum(axis=1)
-    spare = np.maximum(rows - fits.root.shape[1], 1)
+    estimates, (rows, spare) = fits.estimates, _rows_and_spare(fits)
     ratio = 1 + typical * estimates.dispersion
     error = np.sqrt(np.maximum(estimates.dispersion_variance * (typical / ratio) ** 2, 2 / rows))
     # Fitting the coefficients hides some dispersion, and few rows leave a long right tail.
@@ -69,20 +80,18 @@ def _gauss_rule(points: Floats, mass: Floats, nodes: int) -> tuple[Floats, Float
     return values.clip(0, points.max(axis=1, keepdims=True)), total * vectors[:, 0] ** 2
 
 
-def size_posterior(
-    fits: Fits, points: int = PROFILE_POINTS, nodes: int = SIZE_NODES
-) -> tuple[Floats, Floats]:
+def size_posterior(fits: Fits) -> tuple[Floats, Floats]:
     """Dispersions and their weights, each (replicates, 1 + nodes). The first is the Poisson."""
-    typical = (fits.fitted**2).sum(axis=1) / fits.fitted.sum(axis=1)
+    typical = _typical_mean(fits)
     low, high = (end[:, None] for end in _plausible_range(fits, typical))
-    places, widths = np.polynomial.legendre.leggauss(points)
+    places, widths = np.polynomial.legendre.leggauss(_PROFILE_POINTS)
     s = np.c_[low, low + (high - low) * (places + 1) / 2]
     prior = np.c_[_POISSON_MASS * (low == 0), (high - low) / 2 * widths] * np.exp((s - low) / 2)
     logs = _adjusted_likelihood(fits, np.expm1(s) / typical[:, None])
     # Where no refit succeeds, the weights come out NaN and the forecast is counted as failed.
     with np.errstate(invalid="ignore"):
         mass = prior * np.exp(logs - logs.max(axis=1, keepdims=True))
-    s, weight = _gauss_rule(s[:, 1:], np.nan_to_num(mass[:, 1:]) + 1e-300, nodes)
+    s, weight = _gauss_rule(s[:, 1:], np.nan_to_num(mass[:, 1:]) + 1e-300, _SIZE_NODES)
     weight = np.c_[mass[:, 0], weight]
     weight[weight < _NEGLIGIBLE * weight.sum(axis=1, keepdims=True)] = 0
     dispersion = np.c_[np.zeros(len(s)), np.expm1(s) / typical[:, None]]
@@ -95,9 +104,10 @@ class IntegratedForecaster(Forecaster):
     def prepare(self) -> None:
         fits = self.fits
         self._dispersion, self._weight = fits.estimates.dispersion[:, None], np.ones((len(fits), 1))
+        self._widening = _widening(fits) if fits.options.estimates_size else np.ones(len(fits))
         if fits.options.estimates_size:
             self._dispersion, self._weight = size_posterior(fits)
-            self.failed = np.isnan(self._weight).any(axis=1)
+            self.failed[:] = np.isnan(self._weight).any(axis=1)
             self._weight[self.failed] = 1 / self._weight.shape[1]
         self._shift = level_correction(fits)[:, :, None].repeat(self._weight.shape[1], axis=2)
 
@@ -109,7 +119,7 @@ class IntegratedForecaster(Forecaster):
             weight=self._weight,
             basis=rows.x,
             shift=self._shift,
-            spread=self.fits.log_mean_se(rows.x),
+            spread=self.fits.log_mean_se(rows.x) * self._widening[:, None],
         )
-        mixture.root = self.fits.root
+        mixture.root = self.fits.root * self._widening[:, None, None]
         return mixture

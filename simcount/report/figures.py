@@ -80,7 +80,7 @@ def figures(result: xr.Dataset) -> Iterator[Captioned]:
         yield Captioned(
             "pit",
             plot.pit(result),
-            f"Where each count fell in its forecast. A U means forecasts that are too narrow, and a slope means biased ones.{which}",
+            f"The PIT value is where a count fell in its forecast, from 0 to 1. A U means forecasts that are too narrow, and a slope means biased ones.{which}",
         )
     if has("bias_replicates") and has("bias"):
         yield Captioned(

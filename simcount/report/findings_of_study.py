@@ -6,16 +6,18 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import ndtri
+from scipy.special import stdtrit
 
 from simcount.results.views import cell_name, fair_coverage, long_table, main_level, percent, varied
 
 _MOST_SENTENCES = 8
 
 
-def real(difference: pd.Series, error: pd.Series) -> pd.Series:
+def real(result: xr.Dataset, difference: pd.Series, error: pd.Series) -> pd.Series:
     """Beyond what chance gives any of these comparisons one time in twenty."""
-    critical = ndtri(1 - 0.025 / max(difference.notna().sum(), 1))
+    critical = stdtrit(
+        result.attrs["replications"] - 1, 1 - 0.025 / max(difference.notna().sum(), 1)
+    )
     return difference.abs() > critical * error + 1e-12
 
 
@@ -27,48 +29,39 @@ def _figure(value: float, error: float) -> str:
     return f"{100 * value:.1f}% (± {100 * error:.2f})"
 
 
-def _against_nominal(
-    result: xr.Dataset, table: pd.DataFrame, name: str, level: float
-) -> Iterator[tuple[str, str]]:
-    """For each model and procedure, its label and how it stands against the level."""
-    table = table.dropna(subset=[name, f"{name}_mcse"]).assign(off=lambda t: t[name] - level)
-    # A share that happens to be 0 or 1 in every replicate still has an error.
-    floor = np.sqrt(level * (1 - level) / result.attrs["replications"])
-    table = table.assign(
-        real=real(table["off"], table[f"{name}_mcse"].where(table[f"{name}_mcse"] > 0, floor))
-    )
-    for (model, procedure), own in table.groupby(["model", "procedure"], sort=False):
-        parts = []
-        for side, verb in (
-            (own[own["real"] & (own["off"] < 0)], "falls short"),
-            (own[own["real"] & (own["off"] > 0)], "covers more than it needs to"),
-        ):
-            if len(side):
-                worst = side.loc[side["off"].abs().idxmax()]
-                figure = _figure(worst[name], worst[f"{name}_mcse"])
-                extreme = "down" if worst["off"] < 0 else "up"
-                parts.append(
-                    f"{verb} in {len(side)} of {len(own)} cells, {extreme} to {figure}{_at(result, worst)}"
-                    if len(own) > 1
-                    else f"{verb}, at {figure}"
-                )
-        yield (
-            f"{model} with {procedure}",
-            ", and ".join(parts) or "is nominal within Monte Carlo error",
-        )
+def _verdict(result: xr.Dataset, cells: pd.DataFrame) -> str:
+    """How one model and procedure stand against the level."""
+    parts = []
+    for sign, verb, extreme in ((-1, "falls short", "down"), (1, "is above nominal", "up")):
+        side = cells[cells["real"] & (sign * cells["off"] > 0)]
+        if len(side):
+            worst = side.loc[side["off"].abs().idxmax()]
+            figure = _figure(worst["coverage"], worst["coverage_mcse"])
+            spread = (
+                f" in {len(side)} of {len(cells)} cells, {extreme} to" if len(cells) > 1 else ", at"
+            )
+            parts.append(f"{verb}{spread} {figure}{_at(result, worst)}")
+    return ", and ".join(parts) or "is nominal within Monte Carlo error"
 
 
 def _coverage(result: xr.Dataset, level: float) -> Iterator[str]:
     table = long_table(fair_coverage(result), "coverage", "randomized", level=level, sample="test")
-    plain = {
-        f"{row.model} with {row.procedure}" for row in table[~table["randomized"]].itertuples()
-    }
-    verdicts = list(_against_nominal(result, table, "coverage", level))
-    for who, verdict in verdicts[:_MOST_SENTENCES]:
-        kind = "coverage" if who in plain else "randomized coverage"
-        yield f"{who}: held-out {kind} of {percent(level)} intervals {verdict}."
-    if len(verdicts) > _MOST_SENTENCES:
-        yield f"The tables have {len(verdicts) - _MOST_SENTENCES} more pairs of model and procedure."
+    table = table.dropna(subset=["coverage", "coverage_mcse"]).assign(
+        off=lambda t: t["coverage"] - level
+    )
+    # A share that happens to be the same in every replicate still has an error.
+    floor = np.sqrt(level * (1 - level) / result.attrs["replications"])
+    error = table["coverage_mcse"].where(table["coverage_mcse"] > 0, floor)
+    table["real"] = real(result, table["off"], error)
+    models = list(table.groupby("model", sort=False))
+    for model, own in models[:_MOST_SENTENCES]:
+        verdicts = [
+            f"With {procedure}{'' if cells['randomized'].any() else ' (not randomized)'} it {_verdict(result, cells)}."
+            for procedure, cells in own.groupby("procedure", sort=False)
+        ]
+        yield f"Model {model}, held-out randomized coverage of {percent(level)} intervals. {' '.join(verdicts)}"
+    if len(models) > _MOST_SENTENCES:
+        yield f"The tables have {len(models) - _MOST_SENTENCES} more models."
     oracle = 100 * result["coverage_oracle"].sel(level=level)
     if float(oracle.max()) > 100 * level + 0.5:
         span = " to ".join(
@@ -83,7 +76,7 @@ def _coverage(result: xr.Dataset, level: float) -> Iterator[str]:
 def _optimism(result: xr.Dataset, level: float | None) -> Iterator[str]:
     name, sign = ("coverage_gap", -1) if "coverage_gap" in result else ("log_score_gap", 1)
     table = long_table(result, name, level=level).dropna()
-    flattered = table[real(table[name], table[f"{name}_mcse"]) & (sign * table[name] > 0)]
+    flattered = table[real(result, table[name], table[f"{name}_mcse"]) & (sign * table[name] > 0)]
     what = "coverage" if sign < 0 else "log score"
     if len(flattered):
         worst = flattered.loc[flattered[name].abs().idxmax()]
@@ -101,7 +94,7 @@ def _totals(result: xr.Dataset, level: float) -> Iterator[str]:
     # Its error is binomial, and is taken at the nominal level as a test should.
     used = long_table(result, "total_coverage_n", level=level)["total_coverage_n"][table.index]
     short = table[
-        real(table["total_coverage"] - level, np.sqrt(level * (1 - level) / used))
+        real(result, table["total_coverage"] - level, np.sqrt(level * (1 - level) / used))
         & (table["total_coverage"] < level)
     ]
     worst = short.loc[short.groupby(["model", "procedure"], sort=False)["total_coverage"].idxmin()]
@@ -117,7 +110,7 @@ def _totals(result: xr.Dataset, level: float) -> Iterator[str]:
 
 def _bias(result: xr.Dataset) -> Iterator[str]:
     table = long_table(result, "bias", "empirical_se").dropna()
-    biased = table[real(table["bias"], table["bias_mcse"])]
+    biased = table[real(result, table["bias"], table["bias_mcse"])]
     if len(biased):
         worst = biased.loc[(biased["bias"].abs() / biased["empirical_se"]).idxmax()]
         yield (

@@ -49,7 +49,11 @@ def compare(
     if statistic in STATISTICS and STATISTICS[statistic].across != "mean":
         raise InputError(f"{statistic} is taken across replicates, so it has no paired difference.")
     values = result[f"{statistic}_replicates"]
-    given = {dim: labels for dim, labels in (("model", model), ("procedure", procedure)) if labels}
+    given = {
+        dim: labels
+        for dim, labels in (("model", model), ("procedure", procedure))
+        if labels is not None
+    }
     pairs = {
         dim: [labels] * 2 if isinstance(labels, str) else labels for dim, labels in given.items()
     }

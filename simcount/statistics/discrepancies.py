@@ -4,6 +4,7 @@ A discrepancy U has variance A + D'VD on rows that the fit has not seen, and A -
 has. A is its variance at known parameters, D its derivative in them, and V their covariance.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -63,20 +64,22 @@ class Discrepancies:
     def _dispersion_variances(self) -> list[Floats]:
         return [_dispersion_variance(estimation) for estimation in self.scene.estimation]
 
-    def from_estimation(self, by_log_mean: Floats, by_dispersion: Floats) -> Floats:
-        """+-D'VD as (replicates, k, k), from rows' derivatives given as (k, replicates, rows)."""
-        total, start = np.zeros((len(self.scene.y), len(by_log_mean), len(by_log_mean))), 0
+    def _runs(self) -> Iterator[tuple[Estimation, slice, Floats]]:
+        """Each fit, the rows that it forecast, and the variance of its dispersion."""
+        start = 0
         for estimation, variance in zip(
             self.scene.estimation, self._dispersion_variances, strict=True
         ):
-            x, held_out = estimation.rows.x, estimation.kind == "held out"
-            rows = slice(start, start := start + x.shape[2])
-            coefficients = estimation.fits.estimates.root @ (
-                x @ by_log_mean[..., rows].transpose(1, 2, 0)
-            )
+            yield estimation, slice(start, start := start + estimation.rows.x.shape[2]), variance
+
+    def from_estimation(self, by_log_mean: Floats, by_dispersion: Floats) -> Floats:
+        """+-D'VD as (replicates, k, k), from rows' derivatives given as (k, replicates, rows)."""
+        total = np.zeros((len(self.scene.y), len(by_log_mean), len(by_log_mean)))
+        for (fits, new, kind), rows, variance in self._runs():
+            coefficients = fits.estimates.root @ (new.x @ by_log_mean[..., rows].transpose(1, 2, 0))
             size = (by_dispersion[..., rows].sum(axis=2) * np.sqrt(variance)).T[:, None]
             moves = np.concatenate([coefficients, size], axis=1)
-            total += (1 if held_out else -1) * moves.swapaxes(1, 2) @ moves
+            total += (1 if kind == "held out" else -1) * moves.swapaxes(1, 2) @ moves
         return total
 
     def _clustering(self, residuals: Floats) -> Floats:
@@ -105,6 +108,23 @@ class Discrepancies:
         # Across folds the total is all but fixed, and what is left is not first order.
         return _two_sided(z * np.nan if "cross-validated" in self._kinds() else z)
 
+    def _from_coefficient_error(self, weight: Floats, information: Floats) -> tuple[Floats, Floats]:
+        """What error in the fitted means adds to the mean and variance of the dispersion's score.
+
+        It is of second order, but with many terms it is not small. Fitted rows lose as much as new
+        rows gain, and that loss also biases an estimated size.
+        """
+        shift, variance = np.zeros((2, len(weight)))
+        for (fits, new, kind), rows, unsure in self._runs():
+            whitened = (fits.estimates.root @ new.x) * weight[:, None, rows]
+            gains = np.einsum("rti,rti->ri", whitened, whitened)
+            shift += gains.sum(axis=1) / (-2 if kind == "in sample" else 2)
+            if kind == "held out":
+                variance += ((whitened @ whitened.swapaxes(1, 2)) ** 2).sum(axis=(1, 2)) / 2
+                variance += (gains * weight[:, rows]).sum(axis=1)
+                shift += information[:, rows].sum(axis=1) * unsure * fits.hidden_dispersion
+        return shift, variance
+
     def overdispersion(self) -> Outcome:
         """The score for the dispersion."""
         mean, dispersion = self.scene.mean, self.dispersion
@@ -121,7 +141,11 @@ class Discrepancies:
         # The score is skewed like a ratio of variances, whose log is far closer to normal.
         weight = mean / (1 + dispersion * mean)
         unit = known * weight.sum(axis=1) / (weight**2).sum(axis=1)
-        symmetric = unit * np.log((1 + scores.sum(axis=1) / unit).clip(1e-3))
+        shift, added = self._from_coefficient_error(weight, information)
+        symmetric = unit * np.log(
+            (1 + scores.sum(axis=1) / unit).clip(1e-3) / (1 + shift / unit).clip(1e-3)
+        )
+        estimation += added / (1 + shift.clip(0) / unit) ** 2
         return _two_sided(
             _standardized(symmetric, known, estimation) / np.sqrt(self._clustering(scores[None]))
         )

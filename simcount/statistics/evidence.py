@@ -34,8 +34,7 @@ class Known:
     terms: list[int]  # which of the study's terms the model's columns are
 
 
-@dataclass(frozen=True)
-class Estimation:
+class Estimation(NamedTuple):
     """Which fit forecast some of the rows, so that tests can allow for its error."""
 
     fits: Fits
@@ -58,6 +57,8 @@ class Scene:
     strata: tuple[Ints, int] | None = None
     known: Known | None = None
     cluster: Ints | None = None  # codes, where rows are not independent
+    # Means to rank rows by, where those of different folds are not on one footing.
+    comparable_mean: Floats | None = None
     _computed: dict[Any, Any] = field(default_factory=dict)
 
     def once(self, compute: Callable[["Scene"], Value]) -> Value:
@@ -70,14 +71,18 @@ class Scene:
     def levels(self) -> Floats:
         return np.array(self.measures.levels)[:, None, None]
 
+    @property
+    def ranking(self) -> Floats:
+        return self.mean if self.comparable_mean is None else self.comparable_mean
+
     @cached_property
     def groups(self) -> tuple[Ints, int]:
         """Equal-count groups by the mean. Tied rows all join the lowest group that has any."""
         groups, rows = self.measures.groups, self.mean.shape[1]
-        cuts = np.sort(self.mean, axis=1)[:, -(-np.arange(1, groups) * rows // groups) - 1]
+        cuts = np.sort(self.ranking, axis=1)[:, -(-np.arange(1, groups) * rows // groups) - 1]
         codes = np.zeros(self.mean.shape, np.int16)
         for cut in cuts.T:
-            codes += self.mean > cut[:, None] * (1 + 1e-12)
+            codes += self.ranking > cut[:, None] * (1 + 1e-10)
         return codes.astype(np.int64), groups
 
     @cached_property

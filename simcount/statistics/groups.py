@@ -52,7 +52,7 @@ def calibration_slope(scene: Scene) -> _Slope:
     too spread out."""
     exposure = np.where(scene.mean > 0, scene.exposure, 0)
     x = np.ones((len(exposure), 2, exposure.shape[1]))
-    x[:, 1] = np.log(np.maximum(scene.mean, 1e-300) / np.maximum(exposure, 1e-300))
+    x[:, 1] = np.log(np.maximum(scene.ranking, 1e-300) / np.maximum(exposure, 1e-300))
     # Rates that differ only by rounding have no slope.
     x[:, 1] -= x[:, 1, :1]
     x[np.abs(x[:, 1]).max(axis=1) < 1e-10, 1] = 0

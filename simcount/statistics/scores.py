@@ -25,6 +25,8 @@ def dss(case: Case) -> RowValues | None:
     better."""
     if (variance := case.read.variance) is None:
         return None
-    # A row with no exposure is certain to be 0, and adds nothing.
-    variance = np.where(case.scene.mean > 0, variance, 1)
-    return RowValues((case.scene.y - case.scene.mean) ** 2 / variance + np.log(variance))
+    y, mean = case.scene.y, case.scene.mean
+    if not mean.all():
+        # A row with no exposure is certain to be 0. It adds nothing if it is.
+        variance = np.where(mean > 0, variance, np.where(y > 0, np.inf, 1))
+    return RowValues((y - mean) ** 2 / variance + np.log(variance))

@@ -10,13 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
-import numpy as np
 
 from simcount.config.grid import Cell
-from simcount.data.columns import Labels
 from simcount.errors import InputError
 from simcount.results.dataset import versions
-from simcount.truth.table import OwnRows
 
 _PACKAGE = Path(__file__).parents[1]
 _PRESENTATION = ("report", "cli", "plot")
@@ -47,14 +44,6 @@ def data_seed(seed: int, cell: Cell) -> str:
         for population in cell.populations.values()
     ]
     return digest(seed, described, {name: str(label) for name, label in cell.unread.items()})
-
-
-def table_digest(table: OwnRows) -> str:
-    found = hashlib.sha256()
-    for name, column in sorted(table.columns.items()):
-        found.update(repr((name, column.levels if isinstance(column, Labels) else None)).encode())
-        found.update(np.ascontiguousarray(column.codes if isinstance(column, Labels) else column))
-    return found.hexdigest()
 
 
 def object_digest(piece: Any) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from simcount.analysis.protocols import as_forecast
 from simcount.arrays import Floats
 from simcount.config.population import EXPOSURE, OUTCOME
-from simcount.data.columns import Column, Columns, Labels, as_labels, recycled
+from simcount.data.columns import Column, Columns, Labels, as_labels, like, recycled, values_of
 from simcount.data.design import Design
 from simcount.data.frames import as_frame, is_missing, read_columns, refuse_bad_counts, refuse_rows
 from simcount.distributions.base import Distribution
@@ -117,11 +117,10 @@ class OwnTruth:
             except Exception as error:
                 drawn.append(self._placeholder)
                 faults[replicate - start] = f"The truth failed. {describe_failure(error)}"
-        columns: dict[str, Column] = {}
-        for name, known in self.example.items():
-            parts = [one.columns[name] for one in drawn]
-            values = np.vstack([part.codes if isinstance(part, Labels) else part for part in parts])
-            columns[name] = Labels(values, known.levels) if isinstance(known, Labels) else values
+        columns = {
+            name: like(known, np.vstack([values_of(one.columns[name]) for one in drawn]))
+            for name, known in self.example.items()
+        }
         y, laws = (
             np.vstack([one.y for one in drawn]),
             [one.distribution for one in drawn if one.distribution],

@@ -15,7 +15,7 @@ from simcount.config.models import Custom, Integrated, Model, Plugin
 from simcount.config.population import EXPOSURE
 from simcount.config.schema import checked, plain
 from simcount.config.settings import SAMPLES, Settings
-from simcount.data.columns import Labels
+from simcount.data.columns import Labels, digest_of
 from simcount.data.design import Design, TermKey
 from simcount.data.expressions import FACTOR_FUNCTIONS, Expression, Learnt, parse_expression
 from simcount.data.formula import Formula, parse_formula
@@ -120,7 +120,7 @@ class Plan:
     @cached_property
     def cell_digests(self) -> list[str]:
         """Of how each cell's data come about."""
-        tables = {key: identity.table_digest(table) for key, table in self.tables.items()}
+        tables = {key: digest_of(table.columns) for key, table in self.tables.items()}
         return [
             identity.digest(
                 plan.seed,

@@ -12,11 +12,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from simcount.arrays import AnyArray
 from simcount.config.files import read_config
 from simcount.config.grid import Cell
 from simcount.config.schema import plain
-from simcount.data.columns import Labels
+from simcount.data.columns import Labels, values_of
 from simcount.data.frames import as_frame
 from simcount.errors import InputError
 from simcount.results.store import load
@@ -95,7 +94,7 @@ def table_variables(tables: Tables) -> dict[str, xr.Variable]:
                 "column": name,
                 "rows": table.rows,
             }
-            values: AnyArray = column.codes[0] if isinstance(column, Labels) else column[0]
+            values = values_of(column)[0]
             if isinstance(column, Labels):
                 about["levels"] = json.dumps(column.levels)
             variables[f"table_column_{len(variables)}"] = xr.Variable(

@@ -9,7 +9,7 @@ from simcount import limits
 from simcount.arrays import Floats
 from simcount.config import covariates as specs
 from simcount.config.population import CLUSTER, EXPOSURE, Population
-from simcount.data.columns import Column, Columns, Labels, recycled, take
+from simcount.data.columns import Column, Columns, Labels, like, recycled, take, values_of
 from simcount.data.design import Design
 from simcount.data.expressions import parse_expression
 from simcount.errors import InputError, suggestion
@@ -21,14 +21,6 @@ from simcount.truth.sample import Sample, batch_size
 from simcount.truth.table import OwnRows
 
 _MOST_ROUNDS = 20_000
-
-
-def _values(column: Column) -> np.ndarray:
-    return column.codes if isinstance(column, Labels) else column
-
-
-def _like(column: Column, values: np.ndarray) -> Column:
-    return Labels(values, column.levels) if isinstance(column, Labels) else values
 
 
 def _example_of(spec: specs.Marginal) -> Column:
@@ -105,13 +97,13 @@ class Configured:
         for attempt in range(_MOST_ROUNDS):
             columns = self._candidates(partial(source, attempt), shape)
             kept = kept or {
-                name: _like(c, np.empty_like(_values(c))) for name, c in columns.items()
+                name: like(c, np.empty_like(values_of(c))) for name, c in columns.items()
             }
             passed = condition.evaluate(columns)
             place = filled[:, None] + passed.cumsum(axis=1) - 1
             replicate, row = np.nonzero(passed & (place < self.rows))
             for name, column in columns.items():
-                _values(kept[name])[replicate, place[replicate, row]] = _values(column)[
+                values_of(kept[name])[replicate, place[replicate, row]] = values_of(column)[
                     replicate, row
                 ]
             filled = place[:, -1] + 1
@@ -129,7 +121,7 @@ class Configured:
         return columns
 
     def _means(self, columns: Columns, shape: Shape) -> Floats:
-        exposure = _values(columns[EXPOSURE])
+        exposure = values_of(columns[EXPOSURE])
         with np.errstate(all="ignore"):
             predictor = self.coefficients.predictor(columns, shape)
             mean = exposure * np.exp(predictor)
@@ -138,7 +130,8 @@ class Configured:
         if not mean.max() <= limits.SUPPORT.most:
             worst = np.unravel_index(np.argmax(mean), shape)
             row = ", ".join(
-                f"{n} = {_values(columns[n])[worst]:g}" for n in sorted(self.coefficients.variables)
+                f"{n} = {values_of(columns[n])[worst]:g}"
+                for n in sorted(self.coefficients.variables)
             )
             if np.isnan(mean[worst]):
                 raise InputError(f"coefficients: a true term is undefined where {row}.")

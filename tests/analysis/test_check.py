@@ -1,3 +1,5 @@
+import tomllib
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from scipy import stats
 import simcount
 from simcount import FitError, InputError
 from simcount.analysis.check import run_check
+from simcount.analysis.folds import HoldOut
 from tests.support import claims
 
 FORMULA = "n ~ age + region"
@@ -42,7 +45,7 @@ def test_a_split_against_statsmodels():
 
 
 def test_folds_forecast_each_row_once_from_the_others():
-    result, validation = run_check(FORMULA, DATA, exposure="years", folds=3)
+    result, validation = run_check(FORMULA, DATA, "years", HoldOut(folds=3), {})
     folds = validation.scheme.folds
     assert sorted(np.concatenate([fold.test for fold in folds])) == list(range(1500))
     means = pd.concat(
@@ -54,10 +57,10 @@ def test_folds_forecast_each_row_once_from_the_others():
 
 
 def test_folds_can_keep_clusters_together_or_run_forward():
-    for fold in run_check(FORMULA, DATA, cluster="policy")[1].scheme.folds:
+    for fold in run_check(FORMULA, DATA, None, HoldOut(cluster="policy"), {})[1].scheme.folds:
         assert not set(DATA.policy[fold.train]) & set(DATA.policy[fold.test])
     dated = DATA.assign(day=pd.Timestamp("2020-01-01") + pd.to_timedelta(DATA.policy * 7 % 40, "D"))
-    folds = run_check(FORMULA, dated, time="day", folds=3)[1].scheme.folds
+    folds = run_check(FORMULA, dated, None, HoldOut(time="day", folds=3), {})[1].scheme.folds
     assert len(folds) == 3
     assert all(dated.day[fold.train].max() < dated.day[fold.test].min() for fold in folds)
 
@@ -130,3 +133,38 @@ def test_another_check_is_not_overwritten(tmp_path):
     check(out=tmp_path, report=False)
     with pytest.raises(InputError, match="--overwrite"):
         check(DATA.head(900), out=tmp_path, report=False)
+
+
+def test_coefficients_against_a_lost_reference_level_are_not_reported():
+    data = DATA.assign(n=DATA.n * (DATA.region != "east"))
+    coefficients = check(data).coefficient.sel(model="poisson").to_series()
+    assert coefficients.dropna().index.tolist() == ["age"]
+
+
+def test_folds_are_not_mistaken_for_a_slope_or_for_groups():
+    test = check(formula="n ~ 1", data=DATA.assign(years=1.0)).sel(sample="test")
+    assert test.calibration_slope.isnull().all()
+    assert (test.group_observed.count("group") == 1).all()
+    assert '"sample": "test"' in test.total_ratio.by_construction
+
+
+@pytest.mark.parametrize("values", [["a", "b", None], [1.5, 2.5, np.nan]])
+def test_gaps_in_the_reporting_column_change_no_fit(values):
+    result = check(DATA.assign(shop=values * 500), by="shop")
+    assert result.stratum.values.tolist()[-1] == "(missing)"
+    xr.testing.assert_equal(result.log_score, check().log_score)
+
+
+def test_a_written_study_keeps_the_clusters(tmp_path):
+    rng = np.random.default_rng(0)
+    data = DATA.assign(n=rng.poisson(5 * rng.lognormal(-0.08, 0.4, 300)[DATA.policy]))
+    simcount.check("n ~ age", data, cluster="policy", write_study=tmp_path / "mine.toml")
+    truth = tomllib.loads((tmp_path / "mine.toml").read_text())["truth"]
+    assert truth["clusters"] == {"rows": 5, "sd": pytest.approx(0.4, abs=0.07)}
+    assert truth["size"] > 30
+    assert simcount.run(tmp_path / "mine.toml", replications=4).fits.sel(status="failed").sum() == 0
+
+
+def test_procedures_cannot_share_a_label():
+    with pytest.raises(InputError, match="Two procedures are labelled 'draws'"):
+        check(procedures=["draws", {"kind": "draws", "draws": 5}])

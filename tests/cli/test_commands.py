@@ -50,7 +50,7 @@ def test_init_run_and_report(command, tmp_path):
     exported = pd.read_csv("results/study/tables/coverage_95.csv").query(
         "n == 30 and size == 2 and model == 'negbin' and procedure == 'plugin'"
     )
-    assert exported.test.item() == pytest.approx(100 * one.coverage, abs=0.005)
+    assert exported.test.item() == pytest.approx(100 * one.coverage.item(), abs=0.005)
 
 
 def test_simulate(command):

@@ -98,3 +98,13 @@ def test_the_user_can_settle_a_doubt(tmp_path):
         "1",
         "3+",
     ]
+
+
+def test_true_and_false_are_numbers_in_any_case(tmp_path):
+    assert read(tmp_path, "a,b\nTRUE,1\nfalse,2\nTrue,3\n", names=["a"]).a.tolist() == [1, 0, 1]
+
+
+@pytest.mark.parametrize("twin", ["Zürich.", "**Zürich**", "<b>Zürich</b>", "Zu\u0308rich"])
+def test_labels_that_differ_only_by_debris_are_refused(twin, tmp_path):
+    with pytest.raises(InputError, match="Spell them alike"):
+        read(tmp_path, CLEAN.replace("None", twin))

@@ -34,6 +34,7 @@ def means(formula, data=DATA, new=NEW):
         "bs(age, df=6)",
         "bs(age, knots=[40, 50], degree=2):sex",
         "cr(age, df=4, constraints='center')",
+        "cr(age, df=4) - 1",
     ],
 )
 def test_forecasts_match_statsmodels(formula):
@@ -53,6 +54,12 @@ def test_forecasts_match_statsmodels(formula):
         ("relevel(region, ref='north')", "region"),
         ("I(region == 'north') + I(region in ['south'])", "region"),
         ("scale(age)", "age"),
+        (
+            "I(age > 35 & years < 2.5 | !(band == 1))",
+            "I(((age > 35) and (years < 2.5)) or band != 1)",
+        ),
+        ("(. - policy - band - sex)^2", "(age + region + years)**2"),
+        ("sin(2 * pi * years)", "sin(6.283185307179586 * years)"),
     ],
 )
 def test_r_spellings(typed, meant):
@@ -98,6 +105,18 @@ def test_awkward_column_names(name):
     )
 
 
+def test_a_column_named_pi_is_not_the_constant():
+    data = DATA.assign(pi=DATA.years)
+    np.testing.assert_allclose(
+        means("offset(log(pi))", data, data), means("offset(log(years))", data, data)
+    )
+
+
+def test_long_identifiers_stay_apart():
+    data = DATA.assign(shop=10**17 + DATA.band)
+    np.testing.assert_allclose(means("C(shop)", data, data), means("C(band)", data, data))
+
+
 def test_an_offset_is_an_exposure():
     by_exposure = simcount.fit("n ~ age", DATA, "poisson", exposure="years").predict(NEW).mean
     np.testing.assert_allclose(means("age + offset(log(years))"), by_exposure)
@@ -131,6 +150,9 @@ def test_a_formula_cannot_run_code(attack, tmp_path):
         ("log(region)", "arithmetic on labels"),
         ("log(age - 40)", "must be finite"),
         ("poly(age, 1e9)", "limit"),
+        ("log(poly(age, 2))", "must stand alone"),
+        ("log(years, 2)", "takes 1 plain argument"),
+        ("age | region", "Cannot read"),
         ("I(9**9**9**9 * age)", "must be finite"),
         ("C(region, Treatment('west'))", "'west' does not occur"),
         (" * ".join(f"I(age + {i})" for i in range(30)), "limit"),

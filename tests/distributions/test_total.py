@@ -87,3 +87,12 @@ def test_a_clustered_total_needs_its_clusters():
     forecast = simcount.fit("n ~ age", data, cluster="policy").predict(data.drop(columns="policy"))
     with pytest.raises(InputError, match="'policy'"):
         forecast.total()
+
+
+@pytest.mark.parametrize("rows", [8, 15, 30])
+def test_the_total_of_one_row_is_that_row(rows):
+    for seed in range(40):
+        data = claims(rows, seed, size=1.0)
+        forecast = simcount.fit("n ~ age", data).predict({"age": [70]})
+        counts = forecast.quantile(LEVELS)
+        np.testing.assert_allclose(forecast.total().cdf(counts), forecast.cdf(counts), atol=0.002)

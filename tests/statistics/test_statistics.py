@@ -302,3 +302,18 @@ def test_compare_pairs_replicates():
 
 def test_every_statistic_says_what_it_is():
     assert all(len(entry.description) > 15 for entry in STATISTICS.values())
+
+
+@pytest.mark.parametrize(("size", "family"), [(np.inf, "poisson"), (2, "negbin")])
+def test_the_dispersion_test_keeps_its_size_with_many_terms(size, family):
+    names, rows = [f"x{i}" for i in range(10)], {"rows": 500}
+    truth = {
+        "size": size,
+        "covariates": dict.fromkeys(names, NORMAL),
+        "coefficients": {"Intercept": 2, "x0": 0.4},
+    }
+    models = {"m": {"family": family, "formula": "."}}
+    result = simcount.run(
+        study(truth, models=models, train=rows, test=rows, statistics=["tests"], replications=8000)
+    )
+    assert 0.04 <= result.rejection_rate.sel(sample="test", test="dispersion") <= 0.06

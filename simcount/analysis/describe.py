@@ -1,0 +1,106 @@
+"""What a check assessed and what it left out, beside its statistics."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from simcount.analysis.assess import Variables
+from simcount.analysis.crossval import CrossValidation
+from simcount.analysis.partial import PartialFit
+from simcount.arrays import Ints
+from simcount.config.settings import SAMPLES
+from simcount.data.columns import Labels
+from simcount.data.frames import row_name
+from simcount.errors import counted, listing
+from simcount.results.summary import TALLIES
+
+
+def _shared_levels(validation: CrossValidation, positions: Ints) -> Iterator[str]:
+    """The levels that set these rows apart."""
+    for name in validation.design.formula.covariates:
+        if isinstance(column := validation.observed.columns[name], Labels):
+            own = column[:, positions].present()
+            if len(own) <= max(1, len(column.levels) // 2):
+                yield f"{name} = {listing(own)}"
+
+
+def notes(validation: CrossValidation) -> Iterator[str]:
+    observed = validation.observed
+    if observed.missing:
+        yield observed.missing_note()
+    if observed.unexposed:
+        yield f"Left out {counted(observed.unexposed, 'row')} with no exposure and no count."
+    for (sample, cause), runs in validation.left_out.items():
+        positions = np.sort(np.concatenate(runs))
+        rows = counted(len(positions), "held-out row" if sample == "test" else "in-sample row")
+        levels = "; ".join(_shared_levels(validation, positions))
+        yield (
+            f"{rows} could not be forecast, because {cause}. "
+            f"The first is {row_name(observed.index, positions[0])}"
+            + (f", and they have {levels}." if levels else ".")
+        )
+
+
+def _samples(validation: CrossValidation) -> Variables:
+    positions = [validation.positions(sample) for sample in SAMPLES]
+    exposure = [validation.observed.exposure[0, rows].sum() for rows in positions]
+    lost = dict.fromkeys(SAMPLES, 0)
+    for (sample, _), runs in validation.left_out.items():
+        lost[sample] += sum(map(len, runs))
+    return {
+        "rows": (["sample"], np.array([*map(len, positions)]), "Rows assessed."),
+        "rows_not_forecast": (
+            ["sample"],
+            np.array([*lost.values()]),
+            "Rows out of the fit's reach.",
+        ),
+        "exposure": (["sample"], np.array(exposure), "Total exposure of the rows assessed."),
+    }
+
+
+def _estimates(whole: PartialFit) -> Variables:
+    fits = whole.fits.values()
+    coef, se = np.full((2, len(fits), len(whole.design.names)), np.nan)
+    coef[:, whole.terms] = [one.estimates.coef[0] for one in fits]
+    se[:, whole.terms] = [one.se[0] for one in fits]
+    # With a reference level lost, the others are measured from something else than their names say.
+    for null_vectors in whole.blind.values():
+        unidentified = (null_vectors != 0).any(axis=0)
+        coef[:, unidentified] = se[:, unidentified] = np.nan
+    with np.errstate(divide="ignore"):
+        size = 1 / np.concatenate([one.estimates.dispersion for one in fits])
+    loglik = np.concatenate([one.estimates.loglik for one in fits])
+    return {
+        "coefficient": (["model", "term"], coef, "Estimate from the training rows, if it exists."),
+        "coefficient_se": (["model", "term"], se, "Its standard error."),
+        "fitted_size": (["model"], size, "Size fitted to the training rows."),
+        "loglik": (["model"], loglik, "Log-likelihood of the training rows."),
+    }
+
+
+def _fold_totals(validation: CrossValidation, levels: int) -> Variables:
+    folds, dims = len(validation.parts["test"]), ("model", "procedure", "level", "fold")
+    lower, upper = np.full((2, *validation.forecasts_failed.shape, levels, folds), np.nan)
+    predicted = np.empty((len(validation.models), folds))
+    for place, totals in validation.totals.items():
+        lower[place], upper[place] = totals.lower[:, 0], totals.upper[:, 0]
+        predicted[place[0]] = totals.predicted[0]
+    observed = validation.totals[0, 0].observed[0]
+    return {
+        "fold_observed": (["fold"], observed, "A held-out fold's total count."),
+        "fold_predicted": (["model", "fold"], predicted, "Its predicted total."),
+        "fold_lower": (dims, lower, "Lower end of the prediction interval for that total."),
+        "fold_upper": (dims, upper, "Upper end of the same."),
+    }
+
+
+def describe(validation: CrossValidation, levels: int) -> Variables:
+    by_status = "Fits by status, over the folds and the training rows."
+    dims, about = TALLIES["forecasts_failed"]
+    return {
+        **_samples(validation),
+        **_estimates(validation.whole),
+        **_fold_totals(validation, levels),
+        "fits": (TALLIES["fits"][0], validation.statuses, by_status),
+        "forecasts_failed": (dims, validation.forecasts_failed, about),
+    }
