@@ -1,0 +1,124 @@
+"""`fit_many` in time for one fit, and one large fit with its memory."""
+
+import sys
+import time
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import peers
+import psutil
+import statsmodels.api as sm
+from timing import COMPARISON, best, compared, duration, in_r, process
+
+import simcount
+
+SIZES = {"poisson": np.inf, "negbin": 2}
+SHAPES = [(200, 3, 10_000, ""), (25, 3, 20_000, " (not tuned on)"), (3000, 13, 200, " (not tuned on)")]
+
+
+def by_statsmodels(family, x, y):
+    poisson = sm.Poisson(y, x).fit(disp=0)
+    return poisson if family == "poisson" else sm.NegativeBinomial(y, x).fit(np.r_[poisson.params, 0.5], disp=0)
+
+
+def by_glum(family, x, y):
+    from glum import GeneralizedLinearRegressor  # noqa: PLC0415
+
+    return GeneralizedLinearRegressor(family=family, alpha=0, fit_intercept=False).fit(x, y)
+
+
+def by_sklearn(solver, family, x, y):
+    from sklearn.linear_model import PoissonRegressor  # noqa: PLC0415
+
+    return PoissonRegressor(alpha=0, fit_intercept=False, solver=solver, tol=1e-6).fit(x, y)
+
+
+def by_fit_many(family, x, y):
+    return simcount.fit_many(x[None], y[None], family)
+
+
+# glum and scikit-learn cannot estimate a size.
+ONE_AT_A_TIME = {
+    "poisson": {
+        "statsmodels": by_statsmodels,
+        "glum": by_glum,
+        "scikit-learn Newton": partial(by_sklearn, "newton-cholesky"),
+        "scikit-learn L-BFGS": partial(by_sklearn, "lbfgs"),
+    },
+    "negbin": {"statsmodels": by_statsmodels},
+}
+
+
+def bare_steps(x, y):
+    import jax  # noqa: PLC0415
+
+    jax.config.update("jax_enable_x64", True)
+    compiled, on_device = jax.jit(jax.vmap(partial(peers.bare_poisson, jax.numpy))), jax.device_put((x, y))
+    batches = [slice(start, start + 100) for start in range(0, len(x), 100)]
+    return {
+        "bare JAX steps": best(lambda: compiled(*on_device).block_until_ready(), len(x)),
+        "bare numpy steps": best(lambda: [peers.bare_poisson(np, x[some], y[some]) for some in batches], len(x)),
+    }
+
+
+def small_fits(family, rows, covariates, fits, note):
+    x, y = peers.draw(np.random.default_rng(0), (fits, rows), size=SIZES[family], covariates=covariates)
+    ours, few = best(lambda: simcount.fit_many(x, y, family), fits, 5), max(fits // 50, 20)
+    others = {
+        name: best(lambda fit=fit: [fit(family, x[i], y[i]) for i in range(few)], few)
+        for name, fit in ONE_AT_A_TIME[family].items()
+    }
+    design = rows, covariates, 1, SIZES[family]
+    others |= {f"R {name}": in_r(family, name, 5 * few, *design) for name in ("fastglm", "MASS")}
+    name = f"{family}, {rows:,} rows, {covariates + 1} terms"
+    yield compared(f"`fit_many`, {name}{note}", ours, others)
+    if family == "poisson" and not note:
+        yield compared("the same, beside five Newton steps with no safeguards", ours, bare_steps(x, y))
+
+
+def one_large_fit(family, who):
+    """Run in a process of its own, this prints the seconds, and the megabytes held beforehand."""
+    x, y = peers.draw(np.random.default_rng(0), (1_000_000,), size=SIZES[family], covariates=29)
+    fit = ({"fit_many": by_fit_many} | ONE_AT_A_TIME[family]).get(who)
+    if who == "fit":
+        x = pd.DataFrame(x[:, 1:]).add_prefix("x").assign(y=y)
+
+        def fit(family, x, y):
+            return simcount.fit("y ~ .", x, family)
+
+    fit(family, x[:2000], y[:2000])
+    # Forget the peak that making the data reached.
+    with open("/proc/self/clear_refs", "w") as references:  # noqa: PTH123
+        references.write("5")
+    before, began = psutil.Process().memory_info().rss, time.perf_counter()
+    fit(family, x, y)
+    seconds = time.perf_counter() - began
+    with open("/proc/self/status") as status:  # noqa: PTH123
+        peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
+    print(seconds, peak / 1e3 - before / 1.024e6)
+
+
+def large_fits(family):
+    found = {}
+    for who in ("fit_many", "fit", *ONE_AT_A_TIME[family]):
+        runs = [process([sys.executable, __file__, family, who])[2].split() for _ in range(2)]
+        found[who] = min((float(seconds), float(megabytes)) for seconds, megabytes in runs)
+    others = {f"{who} in {found[who][1]:,.0f} MB": found[who][0] for who in ONE_AT_A_TIME[family]}
+    others["R fastglm"] = in_r(family, "fastglm", 1, 1e6, 29, 1, SIZES[family])
+    for who in ("fit_many", "fit"):
+        row = compared(f"`{who}`, {family}, 1,000,000 rows, 30 terms", found[who][0], others)
+        yield [row[0], f"{duration(found[who][0])} in {found[who][1]:,.0f} MB", *row[2:]]
+
+
+def rows():
+    yield COMPARISON
+    for shape in SHAPES:
+        for family in SIZES:
+            yield from small_fits(family, *shape)
+    for family in SIZES:
+        yield from large_fits(family)
+
+
+if __name__ == "__main__":
+    one_large_fit(*sys.argv[1:])

@@ -1,0 +1,72 @@
+"""Clocks, memory, and the shape of a row of results."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+import tomllib
+import warnings
+from pathlib import Path
+
+HERE = Path(__file__).parent
+ROOT = HERE.parents[1]
+SIMCOUNT = [sys.executable, "-m", "simcount"]
+COMPARISON = ["work", "simcount", "fastest peer", "ratio", "other peers (ratio)"]
+
+
+def best(work, per=1, repeats=3):
+    """The least of several timings, after one run to warm up."""
+    times = []
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for _ in range(repeats + 1):
+            began = time.perf_counter()
+            work()
+            times.append(time.perf_counter() - began)
+    return min(times[1:]) / per
+
+
+def process(command, **options):
+    """The seconds, peak megabytes and output of a command."""
+    began = time.perf_counter()
+    child = subprocess.Popen(
+        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True, **options
+    )
+    output = child.stdout.read()
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise RuntimeError(f"{command} failed")
+    return time.perf_counter() - began, usage.ru_maxrss / 1e3, output
+
+
+def in_r(*arguments):
+    """The seconds that peers.R reports, or None without R."""
+    rscript = shutil.which("Rscript")
+    return float(process([rscript, HERE / "peers.R", *arguments])[2]) if rscript else None
+
+
+def duration(seconds):
+    scale, unit = next(pair for pair in ((1, "s"), (1e-3, "ms"), (1e-6, "µs"), (0, "ns")) if seconds >= pair[0])
+    return f"{seconds / (scale or 1e-9):.3g} {unit}"
+
+
+def times(ratio):
+    return f"{ratio:,.0f}x" if ratio >= 10 else f"{ratio:.1f}x"
+
+
+def compared(work, ours, peers):
+    (name, fastest), *others = sorted(((n, s) for n, s in peers.items() if s), key=lambda peer: peer[1])
+    rest = ", ".join(f"{other} ({times(seconds / ours)})" for other, seconds in others)
+    return [work, duration(ours), f"{name}, {duration(fastest)}", times(fastest / ours), rest]
+
+
+def speed_study(rows=200, intercept=1.0, size=2, covariates=3, procedure="plugin", **changes):
+    """configs/speed.toml, or the same at another size."""
+    config = tomllib.loads((ROOT / "configs" / "speed.toml").read_text())
+    names = [f"x{i + 1}" for i in range(covariates)]
+    config["truth"] |= {"size": size, "covariates": {name: {"dist": "normal"} for name in names}}
+    config["truth"]["coefficients"]["Intercept"] = intercept
+    for model in config["models"].values():
+        model["formula"] = " + ".join(names)
+    return config | {"train": {"rows": rows}, "test": {"rows": rows}, "procedures": {"p": procedure}} | changes
