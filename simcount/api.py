@@ -16,7 +16,7 @@ from simcount.analysis.folds import HoldOut
 from simcount.report.findings import findings
 from simcount.results import store
 from simcount.study.checkpoints import Checkpoints
-from simcount.study.plan import plan_study
+from simcount.study.planner import plan_study
 from simcount.study.run import refuse_to_lose_results, run_plan, thread_count
 from simcount.study.sources import Study, open_study
 
@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 def _write(result: xr.Dataset, folder: Path, report: bool) -> None:
     store.save(result, folder)
     if report:
-        from simcount.report.page import write_report  # noqa: PLC0415  matplotlib is slow to import.
+        # matplotlib is slow to import.
+        from simcount.report.page import write_report  # noqa: PLC0415
 
         write_report(result, folder)
 

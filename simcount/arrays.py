@@ -16,7 +16,8 @@ _LINE = 8  # floats in a cache line
 
 def dense(values: ArrayLike) -> Floats:
     """Writable, C-ordered float64: the one array type that kernels are compiled for."""
-    return np.require(values, np.float64, "CW")
+    array = np.asarray(values, np.float64, order="C")
+    return array if array.flags.writeable else array.copy()
 
 
 def aligned(*shape: int) -> Floats:

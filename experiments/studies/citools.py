@@ -61,9 +61,9 @@ def main():
         "citools",
         "Reproducing the ciTools coverage table",
         differences(table),
-        f"""The GLM vignette of the R package ciTools (Haman, 2017) reports 95% intervals from 2,000
-        coefficient draws, with the size fixed and one count sampled from each. Of its 14 figures, the
-        furthest from ours is {largest:.1f} combined standard errors away.""",
+        f"""The GLM vignette of the R package ciTools (Haman, 2017) reports 95% intervals from
+        2,000 coefficient draws, with the size fixed and one count sampled from each. Of its 14
+        figures, the furthest from ours is {largest:.1f} combined standard errors away.""",
         "z is ours minus the published figure, in combined standard errors.",
         markdown(table),
     )

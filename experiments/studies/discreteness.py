@@ -21,11 +21,15 @@ def main():
         "discreteness",
         "Why a true 95% interval covers 98%",
         plot.coverage(result),
-        f"""An interval must end on whole counts, so each tail holds less than 2.5%, and at small means
-        the lower tail holds nothing. The true distribution's own interval covers
+        f"""An interval must end on whole counts, so each tail holds less than 2.5%, and at
+        small means the lower tail holds nothing. The true distribution's own interval covers
         {percent(test.coverage_oracle.sel(mean=3))} at a mean near 3, and still
-        {percent(test.coverage_oracle.sel(mean=100))} near 100. Randomized coverage takes that excess out:
-        it is within {100 * float(abs(test.coverage_randomized - 0.95).max()):.2f} points of 95% at every mean.""",
-        f"Percent of held-out counts, with Monte Carlo errors of at most {100 * float(test.coverage_mcse.max()):.2f}.",
+        {percent(test.coverage_oracle.sel(mean=100))} near 100. Randomized coverage takes that
+        excess out: it is within {100 * float(abs(test.coverage_randomized - 0.95).max()):.2f}
+        points of 95% at every mean.""",
+        (
+            "Percent of held-out counts, with Monte Carlo errors of at most "
+            f"{100 * float(test.coverage_mcse.max()):.2f}."
+        ),
         markdown(100 * table),
     )

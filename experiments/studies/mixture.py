@@ -48,12 +48,16 @@ def main():
         "mixture",
         "Poisson given the covariates is not Poisson when pooled",
         histograms(samples),
-        f"""Each count is Poisson around its own mean, but the means are lognormal. Pooled, the counts have
-        mean {rows.y.mean():.1f} and variance {rows.y.var():.0f}, where theory gives 13.8 and 187 and a Poisson would
-        have the two equal. Around the fitted means the ratio is {pearson:.3f}. One Poisson for all rows gives 95%
-        intervals with randomized coverage {percent(fair.sel(model="pooled"))}, and the regression's have
+        f"""Each count is Poisson around its own mean, but the means are lognormal. Pooled, the
+        counts have mean {rows.y.mean():.1f} and variance {rows.y.var():.0f}, where theory gives
+        13.8 and 187 and a Poisson would have the two equal. Around the fitted means the ratio
+        is {pearson:.3f}. One Poisson for all rows gives 95% intervals with randomized coverage
+        {percent(fair.sel(model="pooled"))}, and the regression's have
         {percent(fair.sel(model="conditional"))}.""",
-        "A window keeps the rows with all three covariates in its range. Narrow as it is, some mixing is left.",
+        (
+            "A window keeps the rows with all three covariates in its range. Narrow as it is, "
+            "some mixing is left."
+        ),
         markdown(moments, "{:.2f}"),
         "The coefficients are recovered.",
         markdown(

@@ -28,9 +28,10 @@ def main():
         figure,
         f"""With 32 terms on 100 rows, plug-in 95% intervals cover
         {percent(largest.coverage_randomized.sel(sample="train"))} of the training counts and
-        {percent(largest.coverage_randomized.sel(sample="test"))} of new ones. The in-sample calibration
-        slope is 1 by construction, and held out it is {float(largest.calibration_slope.sel(sample="test")):.2f}.
-        The log score's optimism is about the number of terms while those are few, and outgrows it after.""",
+        {percent(largest.coverage_randomized.sel(sample="test"))} of new ones. The in-sample
+        calibration slope is 1 by construction, and held out it is
+        {float(largest.calibration_slope.sel(sample="test")):.2f}. The log score's optimism is
+        about the number of terms while those are few, and outgrows it after.""",
         "Coverage is randomized.",
         markdown(table),
     )

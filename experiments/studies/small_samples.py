@@ -39,11 +39,12 @@ def main():
         "`integrated` in small samples",
         plot.coverage(tuned, x="n", statistic="coverage_randomized"),
         f"""Over 24 cells with 15 to 100 rows, the randomized coverage of its 95% intervals is
-        {first["integrated"]:.2f} points from nominal on average, against {first["coefficient draws"]:.2f} for
-        coefficient draws. On 20 cells that played no part in its design the figures are
-        {other["integrated"]:.2f} and {other["coefficient draws"]:.2f}.""",
-        """The first three figures are the mean distance of held-out randomized coverage from nominal, in
-        points. The score ratio is the geometric mean, over replicates and cells, of the interval score of
-        `integrated` over that of coefficient draws.""",
+        {first["integrated"]:.2f} points from nominal on average, against
+        {first["coefficient draws"]:.2f} for coefficient draws. On 20 cells that played no part
+        in its design the figures are {other["integrated"]:.2f} and
+        {other["coefficient draws"]:.2f}.""",
+        """The first three figures are the mean distance of held-out randomized coverage from
+        nominal, in points. The score ratio is the geometric mean, over replicates and cells, of
+        the interval score of `integrated` over that of coefficient draws.""",
         markdown(table.set_index(["grid", "level"]), "{:.2f}"),
     )

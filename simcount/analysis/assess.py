@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from simcount.analysis.fit import FittedForecast
+from simcount.analysis.fitted_forecast import FittedForecast
 from simcount.arrays import AnyArray, Floats
 from simcount.config.schema import checked
 from simcount.config.settings import Measures
@@ -84,11 +84,11 @@ def assess(
     measures = checked(
         Measures, given | {"statistics": statistics, "by": None if by is None else "by"}
     )
-    if forecast.shape == () and np.ndim(counts) and type(forecast) is Forecast:
-        if (dispersion := single_dispersion(forecast.distribution)) is not None:
-            forecast = Forecast(
-                np.full(np.shape(counts), forecast.mean), 1 / max(dispersion.item(), 1e-300)
-            )
+    dispersion = single_dispersion(forecast.distribution)
+    if forecast.shape == () and np.ndim(counts) and dispersion is not None:
+        # One distribution for all the counts.
+        size = 1 / max(dispersion.item(), 1e-300)
+        forecast = Forecast(np.full(np.shape(counts), forecast.mean), size)
     y, mean = _by_row(counts, forecast.shape, "counts"), forecast.distribution.mean
     refuse_bad_counts(y[0], pd.RangeIndex(y.size), "counts")
     time = np.ones(y.shape) if exposure is None else _by_row(exposure, forecast.shape, "exposures")
@@ -106,10 +106,8 @@ def assess(
         if column.shape != y.shape or is_missing(column).any():
             raise InputError(f"`by` must give a label for each of the {y.size} rows.")
         strata = strata_of(column, "by", groups)
-        scene.strata, coordinates["stratum"] = (
-            (strata.codes, len(strata.levels)),
-            list(strata.levels),
-        )
+        scene.strata = (strata.codes, len(strata.levels))
+        coordinates["stratum"] = list(strata.levels)
 
     ledger = Ledger(chosen(measures, Needs.TRUTH), coordinates, 1, with_errors=True)
     ledger.enter_model(scene, 0, "test", slice(None))

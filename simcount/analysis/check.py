@@ -25,7 +25,7 @@ from simcount.kernels.fitting.batch import STATUSES
 from simcount.results.dataset import labelled, mark_by_construction
 from simcount.statistics import chosen
 from simcount.statistics.declare import Needs
-from simcount.statistics.evaluate import Ledger, by_construction, own_coordinates
+from simcount.statistics.evaluate import Coordinates, Ledger, by_construction, own_coordinates
 
 Procedures = str | Sequence[Any] | Mapping[str, Any]
 _FAMILIES = ("poisson", "negbin")
@@ -102,7 +102,8 @@ def run_check(
     design = Design.plan(roles.formula, observed.columns)
     validation = CrossValidation(design, observed, scheme, models, specs, cluster, hold_out.seed)
 
-    coordinates = own_coordinates(measures) | {
+    coordinates: Coordinates = {
+        **own_coordinates(measures),
         "model": list(models),
         "procedure": list(specs),
         "sample": list(SAMPLES),

@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
 from simcount import limits
+from simcount.analysis.fitted_forecast import FittedForecast
 from simcount.analysis.observed import GIVEN_EXPOSURE, Observed, Roles, encode
 from simcount.analysis.protocols import as_forecast, load
-from simcount.arrays import Floats, Ints
 from simcount.config.models import Custom, ModelOptions, parse_procedure
 from simcount.config.schema import check_level, checked
 from simcount.data.design import Design
@@ -27,31 +27,6 @@ from simcount.models.fits import Fits
 from simcount.models.rows import Rows
 from simcount.procedures import prepare
 from simcount.streams import Streams, generator
-
-
-class FittedForecast(Forecast):
-    """A forecast that remembers its fit, and so knows its own estimation error."""
-
-    fits: Fits
-    rows: Rows
-    spans_constant: bool
-
-    def _log_mean_errors(self, groups: list[Ints] | None = None) -> Floats:
-        x, mean = self.rows.x, self.distribution.mean[0]
-        if groups is not None:
-            # The gradient of a total's log is the mean-weighted average of its rows.
-            shares = (mean[rows] / max(mean[rows].sum(), 1e-300) for rows in groups)
-            x = np.stack(
-                [x[..., rows] @ share for rows, share in zip(groups, shares, strict=True)], -1
-            )
-        return self.fits.log_mean_se(x)[0]
-
-    def total(self, by: ArrayLike | None = None) -> Forecast:
-        if (cluster := self.fits.options.cluster) and self.rows.cluster is None:
-            raise InputError(
-                f"The total depends on which rows share a cluster. Add the column {cluster!r}."
-            )
-        return super().total(by)
 
 
 def _with_exposure(frame: pd.DataFrame, exposure: ArrayLike) -> pd.DataFrame:
@@ -74,6 +49,8 @@ class Fit:
     learnt: Learnt
     observed: Observed
     fits: Fits
+    # The observed columns are views of it. While it lives, pandas copies before anyone writes.
+    source: pd.DataFrame
 
     @property
     def status(self) -> str:
@@ -159,7 +136,10 @@ class Fit:
         facts += [f"{options.covariance} covariance"] * (options.covariance != "model")
         headers = ["coef", "se", "z", "p", "rate ratio", "2.5%", "97.5%"]
         lines = [
-            f"{'Poisson' if options.family == 'poisson' else 'Negative binomial'}: {self.roles.formula.text}",
+            (
+                f"{'Poisson' if options.family == 'poisson' else 'Negative binomial'}: "
+                f"{self.roles.formula.text}"
+            ),
             ", ".join(facts),
             "",
             self.table().to_string(header=headers, float_format="{:.4g}".format, col_space=10),
@@ -175,10 +155,8 @@ class Fit:
         if len(exposed) == len(observed):
             return rows
         # A row with no exposure forecasts 0, whatever its covariates.
-        x, cluster = (
-            np.zeros((*rows.x.shape[:2], len(observed))),
-            np.zeros((1, len(observed)), np.int64),
-        )
+        x = np.zeros((*rows.x.shape[:2], len(observed)))
+        cluster = np.zeros((1, len(observed)), np.int64)
         x[..., exposed] = rows.x
         if rows.cluster is None:
             return Rows(x, observed.exposure)
@@ -215,10 +193,8 @@ class Fit:
                 columns={GIVEN_EXPOSURE: self.roles.exposure}
             )
         if isinstance(spec, Custom):
-            own, frame = (
-                load(spec.custom, spec.options, "forecast", False),
-                self.data if frame is None else frame,
-            )
+            own = load(spec.custom, spec.options, "forecast", False)
+            frame = self.data if frame is None else frame
             return as_forecast(own.forecast(self, frame, generator(seed)), len(frame))
 
         rows = self.fits.rows if frame is None else self._new_rows(frame)
@@ -281,4 +257,4 @@ def fit(
     fits = Fits.of(options, encode(design, learnt, observed, cluster), observed.y)
     if not fits.valid[0]:
         raise fits.error(design.names)
-    return Fit(roles, design, learnt, observed, fits)
+    return Fit(roles, design, learnt, observed, fits, frame.copy(deep=False))

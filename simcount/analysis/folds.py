@@ -46,7 +46,8 @@ def _by_column(observed: Observed, name: str) -> Scheme:
 def _check_count(folds: int, least: int, units: int, what: str) -> None:
     if not isinstance(folds, int | np.integer) or not least <= folds <= units:
         raise InputError(
-            f"folds must be a whole number from {least} to {units:,}, given the {what}, not {folds!r}."
+            f"folds must be a whole number from {least} to {units:,}, given the {what}, not "
+            f"{folds!r}."
         )
 
 
@@ -70,7 +71,10 @@ def _moments(column: Column, name: str, index: pd.Index) -> AnyArray:
     if not isinstance(column, Labels):
         return column[0]
     dates = pd.to_datetime(pd.Index(column.levels), format="ISO8601", errors="coerce", utc=True)
-    cause = "a time must be a number, or a date written as 2024-03-31, since 01/02 could be either month"
+    cause = (
+        "a time must be a number, or a date written as 2024-03-31, since 01/02 could be either "
+        "month"
+    )
     words = np.array(column.levels, object)[column.codes[0]]
     refuse_rows(dates.isna()[column.codes[0]], words, index, repr(name), cause)
     return dates.values[column.codes[0]]

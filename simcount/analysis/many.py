@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simcount import limits
-from simcount.arrays import AnyArray, Floats
+from simcount.arrays import AnyArray, Floats, dense
 from simcount.config.models import ModelOptions
 from simcount.config.schema import checked
 from simcount.data.columns import as_labels, label_of
@@ -106,16 +106,14 @@ def fit_many(
     limits.TERMS.check(terms, "x")
     limits.ROWS.check(rows, "x")
 
-    status, coef, root = (
-        np.empty(fits, np.int64),
-        np.empty((fits, terms)),
-        np.empty((fits, terms, terms)),
-    )
+    status = np.empty(fits, np.int64)
+    coef = np.empty((fits, terms))
+    root = np.empty((fits, terms, terms))
     dispersion, loglik = np.empty((2, fits))
     step = max(1, _VALUES_AT_ONCE // (rows * terms))
     for start in range(0, fits, step):
         some = slice(start, start + step)
-        counts, exposures = y[some].astype(np.float64), np.array(time[some])
+        counts, exposures = dense(y[some]), dense(time[some])
         design, sound = arrange(x[some], counts, exposures)
         if not sound:
             _refuse(x[some], counts, exposures, start)

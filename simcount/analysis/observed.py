@@ -27,7 +27,8 @@ def _numeric(column: Any, name: str) -> Floats:
         raise InputError(
             f"{name} must hold numbers, but it holds labels: {listing(column.levels, 5)}."
         )
-    return np.asarray(column, np.float64)
+    # A copy, since a fit must not change when its frame does.
+    return np.array(column, np.float64)
 
 
 @dataclass(frozen=True)
@@ -197,7 +198,8 @@ class Roles:
         for name, column in columns.items():
             for position in np.flatnonzero(is_missing(column))[:1]:
                 raise InputError(
-                    f"{name!r} is missing in {row_name(frame.index, position)}, so it cannot be forecast. Fill it in, or drop the row."
+                    f"{name!r} is missing in {row_name(frame.index, position)}, so it cannot "
+                    "be forecast. Fill it in, or drop the row."
                 )
         exposure = self._exposure(columns, frame.index)
         return Observed(columns, frame.index, exposure, np.zeros(exposure.shape))

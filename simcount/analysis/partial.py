@@ -58,11 +58,9 @@ class PartialFit:
                 used &= ~separation.rows
                 dependent, blind[ALL_ZERO] = dependencies(x, used)
             if not dependent.all():
-                rows, y, others = (
-                    rows.subset(np.flatnonzero(used), np.flatnonzero(~dependent)),
-                    y[:, used],
-                    list(models),
-                )
+                rows = rows.subset(np.flatnonzero(used), np.flatnonzero(~dependent))
+                y = y[:, used]
+                others = list(models)
         fits |= {label: Fits.of(models[label], rows, y) for label in others}
         return cls(design, learnt, fits, np.flatnonzero(used), np.flatnonzero(~dependent), blind)
 

@@ -40,7 +40,10 @@ def _compare_labels(train: Labels, test: Labels) -> tuple[float, float, str]:
     chi_square = ((counts - expected)[:, common] ** 2 / expected[:, common]).sum()
     moved = np.abs(shares[1] - shares[0])
     level = moved.argmax()
-    words = f"is {train.levels[level]!r} in {shares[1, level]:.0%} of rows against {shares[0, level]:.0%} in training"
+    words = (
+        f"is {train.levels[level]!r} in {shares[1, level]:.0%} of rows against "
+        f"{shares[0, level]:.0%} in training"
+    )
     return moved.sum() / 2, chdtrc(max(common.sum() - 1, 1), chi_square), words
 
 

@@ -40,5 +40,6 @@ def main(arguments: Namespace) -> None:
     print_written(folder, not arguments.no_report)
     if arguments.write_study:
         print_text(
-            f"\nTo see how well intervals cover at this design: simcount run {arguments.write_study}"
+            "\nTo see how well intervals cover at this design: simcount run "
+            f"{arguments.write_study}"
         )

@@ -10,7 +10,7 @@ from simcount.cli.output import print_text, print_written, results_folder
 from simcount.errors import InputError
 from simcount.report.terminal import summary
 from simcount.study.pilot import pilot
-from simcount.study.plan import plan_study
+from simcount.study.planner import plan_study
 from simcount.study.run import thread_count
 from simcount.study.sources import open_study
 
@@ -57,7 +57,10 @@ def _dry_run(arguments: Namespace, client: Any) -> None:
     lines += [
         f"Models: {', '.join(plan.recipe.models)}",
         f"Procedures: {', '.join(plan.recipe.procedures)}",
-        f"Time: about {_duration(estimate.seconds)} on {workers} workers, from a pilot of {estimate.cells_timed} cells",
+        (
+            f"Time: about {_duration(estimate.seconds)} on {workers} workers, from a pilot of "
+            f"{estimate.cells_timed} cells"
+        ),
         f"Memory: about {estimate.megabytes:,.0f} MB{' for each worker' if client else ''}",
     ]
     print_text("\n".join(lines))

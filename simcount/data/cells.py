@@ -22,7 +22,8 @@ _SAMPLE = 2000
 
 def _pattern(mark: str) -> str:
     grouped = rf"[1-9]\d{{0,2}}(\d?[{_OTHER_MARK[mark]}]\d\d)*([{_OTHER_MARK[mark]}{_GAPS}]\d\d\d)+"
-    return rf"(?i)^[+\-\x{{2212}}]?((\d+|{grouped})([{mark}]\d*)?|[{mark}]\d+|inf(inity)?)(e[+-]?\d+)?$"
+    digits = rf"(\d+|{grouped})([{mark}]\d*)?|[{mark}]\d+|inf(inity)?"
+    return rf"(?i)^[+\-\x{{2212}}]?({digits})(e[+-]?\d+)?$"
 
 
 def _is_number(text: pa.Array, mark: str) -> pa.Array:

@@ -39,7 +39,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: _without_options(getattr(np, name)) for name in _UFUNCS.split()},
     "pmin": _without_options(np.minimum),
     "pmax": _without_options(np.maximum),
-    "I": lambda x: x,
+    "I": _without_options(np.positive),
     "c": lambda *values: list(values),
 }
 FACTOR_FUNCTIONS = ("C", "factor", "relevel")
@@ -116,7 +116,7 @@ class Expression:
     @functools.cached_property
     def key(self) -> str:
         """The same for any spacing, quoting or I() around the same arithmetic."""
-        return ast.unparse(self.tree.args[0] if self.function == "I" else self.tree)  # type: ignore[attr-defined]
+        return self.argument().key if self.function == "I" else ast.unparse(self.tree)
 
     @functools.cached_property
     def function(self) -> str | None:
@@ -142,7 +142,7 @@ class Expression:
         return Expression(ast.unparse(self.tree.args[0]), self.tree.args[0])
 
     def evaluate(self, columns: Columns, learnt: Learnt | None = None) -> Any:
-        """An array, Labels, a list of arrays or a number. Transforms add their state to `learnt`."""
+        """An array, Labels, a list of arrays or a number. Transforms add to `learnt`."""
         try:
             with np.errstate(all="ignore"):
                 value = _evaluate(self.tree, columns, {} if learnt is None else learnt)

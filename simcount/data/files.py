@@ -77,7 +77,10 @@ class TableFile:
                 break
             keep[last] = False
             warnings.warn(
-                f"Row {self._rows[last]} of {self._path}, {' '.join(cells).strip()[:60]!r}, is read as a footer and left out.",
+                (
+                    f"Row {self._rows[last]} of {self._path}, {' '.join(cells).strip()[:60]!r}, "
+                    "is read as a footer and left out."
+                ),
                 stacklevel=1,
             )
         if not keep.all():

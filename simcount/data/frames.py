@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from simcount import limits
-from simcount.arrays import AnyArray, Bools, Floats, dense
+from simcount.arrays import AnyArray, Bools, Floats
 from simcount.data.columns import Column, Columns, Labels, label_of
 from simcount.errors import InputError, suggestion
 
@@ -80,7 +80,8 @@ def _column(series: pd.Series, name: str, declared: bool) -> Column:
         return _labels(series, name, declared)
     if kind in "biuf":
         plain = isinstance(series.dtype, np.dtype) and series.dtype != object
-        return dense(series.to_numpy() if plain else series.to_numpy(float, na_value=np.nan))[None]
+        values = series.to_numpy() if plain else series.to_numpy(float, na_value=np.nan)
+        return np.asarray(values, np.float64)[None]
     if kind in "mM" and not declared:
         raise InputError(f"{name!r} holds dates or times. Make it a number, or write C({name}).")
     return _labels(series, name, declared)

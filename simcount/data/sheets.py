@@ -105,8 +105,10 @@ def read_delimited(path: Path, wanted: Collection[str]) -> Sheet:
     for number, cells in uneven.items():
         if "".join(cells[len(header) :]).strip() or "\n" in "".join(cells):
             raise InputError(
-                f"Row {number} of {path} has {len(cells)} fields, but the header has {len(header)}: "
-                f"{delimiter.join(cells)[:120]!r}. Look for an unquoted {delimiter!r} or a stray quote."
+                f"Row {number} of {path} has {len(cells)} fields, but the header has "
+                f"{len(header)}: "
+                f"{delimiter.join(cells)[:120]!r}. Look for an unquoted {delimiter!r} or a "
+                "stray quote."
             )
     if uneven:
         extra = _text_columns([cells[: len(header)] for cells in uneven.values()], len(header))

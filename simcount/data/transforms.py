@@ -5,7 +5,7 @@ That gives (replicates, rows), or a list of such columns. None is a closure, so 
 pickled.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -84,7 +84,7 @@ def poly(x: Floats, degree: float = 1, raw: bool = False) -> Transform:
     return partial(_orthogonal, first, recurrence)
 
 
-def _knots(x: Floats, inner: Sequence[float] | None, count: int, *ends: float | None) -> Floats:
+def _knots(x: Floats, inner: Floats | None, count: int, *ends: float | None) -> Floats:
     """(knots, replicates, 1), ends included. Unless given, they are at even quantiles."""
     knots = np.quantile(x, np.linspace(0, 1, 2 + (count if inner is None else len(inner))), axis=1)
     if inner is not None:

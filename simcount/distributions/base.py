@@ -30,7 +30,7 @@ def interval_probabilities(levels: Sequence[float]) -> list[float]:
     return [(1 - level) / 2 for level in levels] + [(1 + level) / 2 for level in levels]
 
 
-def share_below(low: Floats, high: Floats) -> Callable[[float], Floats]:
+def share_below(low: Floats, high: Floats) -> Callable[[float | Floats], Floats]:
     """The cdf of a randomized PIT: the share of [low, high] below a point. No width is a point."""
     inverse_width = 1 / np.maximum(high - low, 1e-300)
     return lambda point: ((point - low) * inverse_width).clip(0, 1)
@@ -40,12 +40,9 @@ def blank_survey(
     shape: tuple[int, ...], probabilities: Questions, counts: Questions, rps: bool
 ) -> Survey:
     asked = len(probabilities)
-    out = Survey(
-        np.empty((asked, *shape)),
-        *np.empty((3, asked + len(counts), *shape)),
-        np.empty((int(rps), *shape)),
-    )
-    for target, questions in ((out.probability, probabilities), (out.count[asked:], counts)):
+    at_counts, below, at = np.empty((3, asked + len(counts), *shape))
+    out = Survey(np.empty((asked, *shape)), at_counts, below, at, np.empty((int(rps), *shape)))
+    for target, questions in ((out.probability, probabilities), (out.counts[asked:], counts)):
         if isinstance(questions, np.ndarray):
             target[:] = questions
         else:
@@ -92,10 +89,10 @@ class Distribution(ABC):
         """Quantiles, the cdf around them and around given counts, and the last count's score."""
         out = blank_survey(self.mean.shape, probabilities, counts, rps)
         if len(probabilities):
-            out.count[: len(probabilities)] = self.quantile(out.probability)
-        out.below[:], out.at[:] = self.below(out.count), self.cdf(out.count)
+            out.counts[: len(probabilities)] = self.quantile(out.probability)
+        out.below[:], out.at[:] = self.below(out.counts), self.cdf(out.counts)
         if rps:
-            out.rps[0] = self._rps(out.count[-1], out.below[-1], out.at[-1])
+            out.rps[0] = self._rps(out.counts[-1], out.below[-1], out.at[-1])
         return out
 
     @cached_property
@@ -183,7 +180,7 @@ class Surveyed(Distribution):
         return self.survey((), counts).at
 
     def quantile(self, probabilities: Floats) -> Floats:
-        return self.survey(probabilities, ()).count
+        return self.survey(probabilities, ()).counts
 
     def logpmf(self, counts: Floats, mass: Floats | None = None) -> Floats:
         return super().logpmf(counts, self._mass(counts) if mass is None else mass)

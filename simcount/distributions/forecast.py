@@ -23,7 +23,7 @@ def _numbers(values: ArrayLike, name: str, allowed: Callable[[Floats], Any], rul
         numbers = np.asarray(values, np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be numbers: {error}") from None
-    if not np.all(good := allowed(numbers)):
+    if not (good := allowed(numbers)).all():
         raise InputError(f"{name} must be {rule}, not {numbers[~good].flat[0]:g}.")
     return numbers
 
@@ -53,13 +53,13 @@ class Forecast:
         error = _numbers(log_mean_se, "A standard error", lambda se: se >= 0, "0 or more")
         limits.SUPPORT.check(mean.max(initial=0), "mean")
         try:
-            mean, dispersion, error = np.broadcast_arrays(mean, 1 / size, error)
+            self.shape = np.broadcast(mean, size, error).shape
         except ValueError as mismatch:
             raise InputError(f"The means and sizes do not match: {mismatch}") from None
-        self.shape, self._errors = mean.shape, error.ravel()
-        self.distribution = Mixture.of(
-            mean.reshape(1, -1).copy(), row_dispersion=dispersion.reshape(1, -1)
-        )
+        by_row = np.empty((3, *self.shape))
+        by_row[0], by_row[1], by_row[2] = mean, 1 / size, error
+        mean, dispersion, error = by_row.reshape(3, 1, math.prod(self.shape))
+        self.distribution, self._errors = Mixture.of(mean, row_dispersion=dispersion), error[0]
 
     @classmethod
     def wrap(cls, distribution: Distribution, shape: tuple[int, ...] | None = None) -> Self:
@@ -85,6 +85,8 @@ class Forecast:
 
     def _at(self, values: Floats, method: Callable[[Floats], Floats]) -> Any:
         """Broadcast against the rows. Axes along which the rows repeat become the questions."""
+        if values.shape == self.shape and values.size:
+            return method(dense(values.reshape(1, 1, -1))).reshape(self.shape)[()]
         try:
             shape = np.broadcast_shapes(values.shape, self.shape)
         except ValueError:
@@ -103,11 +105,11 @@ class Forecast:
     def _at_counts(
         self, k: ArrayLike, method: Callable[[Floats], Floats], below: float, beyond: float
     ) -> Any:
-        k = _numbers(k, "A count", lambda k: ~np.isnan(k), "a number")
+        k = _numbers(k, "A count", lambda k: k == k, "a number")
+        if k.min(initial=0) >= 0 and k.max(initial=0) <= 1e100:
+            return self._at(np.floor(k), method)
         inside = self._at(np.floor(k.clip(0, 1e100)), method)
-        if k.size and (k.min() < 0 or k.max() > 1e100):
-            return np.where(k < 0, below, np.where(k > 1e100, beyond, inside))[()]
-        return inside
+        return np.where(k < 0, below, np.where(k > 1e100, beyond, inside))[()]
 
     @property
     def mean(self) -> Any:

@@ -7,13 +7,15 @@ import numpy as np
 from simcount.arrays import Floats, dense
 from simcount.distributions.base import Distribution, Groups, Surveyed
 from simcount.distributions.total import Dependence, Total
-from simcount.kernels.forecasting import pointwise
-from simcount.kernels.forecasting.parts import LARGEST_MEAN, Mixtures
+from simcount.kernels.forecasting import pointwise, single
+from simcount.kernels.forecasting.parts import LARGEST_MEAN, Mixtures, is_single
 from simcount.kernels.forecasting.questions import Survey
 from simcount.kernels.forecasting.survey import survey
 
 # A difference of cdf values keeps too few digits below this, so it is computed directly.
 _SMALL = 1e-3
+# With so few counts, or counts so far from 0, a table of the cdf is not worth making.
+_FEW, _FAR = 400, 300
 
 
 def draw_counts(
@@ -73,35 +75,37 @@ class Mixture(Surveyed):
         survey(self.parts, questions, self.quick)
 
     def tails(self, counts: Floats) -> tuple[Floats, Floats]:
-        cdf, sf = super().tails(counts)
-        far = np.flatnonzero(np.minimum(cdf, sf) < _SMALL)
-        if len(far):
-            exact = pointwise.both_tails(self.parts, far % self.mean.size, counts.ravel()[far])
-            cdf.flat[far] = np.where(exact[0] < 0.5, exact[0], 1 - exact[1])
-            sf.flat[far] = np.where(exact[0] < 0.5, 1 - exact[0], exact[1])
-        return cdf, np.where(self.mean > 0, sf, 0)
+        dispersion = single_dispersion(self)
+        if dispersion is not None and (counts.size < _FEW or counts.mean() > _FAR):
+            cdf, sf = single.both_tails(counts, self.mean, dispersion)
+        else:
+            cdf, sf = super().tails(counts)
+            far = np.flatnonzero(np.minimum(cdf, sf) < _SMALL)
+            lower, upper = pointwise.both_tails(self.parts, far % self.mean.size, counts.flat[far])
+            cdf.flat[far] = np.where(lower < 0.5, lower, 1 - upper)
+            sf.flat[far] = np.where(lower < 0.5, 1 - lower, upper)
+        return cdf, sf if self.mean.all() else np.where(self.mean > 0, sf, 0)
 
     def logpmf(self, counts: Floats, mass: Floats | None = None) -> Floats:
-        if mass is None:
-            mass = self._mass(counts) if self.parts.weight.shape[1] > 32 else np.zeros(counts.shape)
-        logs = np.log(np.maximum(mass, _SMALL))
-        rare = np.flatnonzero(mass <= _SMALL)
-        logs.flat[rare] = pointwise.log_pmfs(
-            self.parts, rare % self.mean.size, counts.ravel()[rare]
-        )
+        if (dispersion := single_dispersion(self)) is not None:
+            logs = single.log_pmfs(counts, self.mean, dispersion)
+        else:
+            mass = self._mass(counts) if mass is None else mass
+            logs, rare = np.log(np.maximum(mass, _SMALL)), np.flatnonzero(mass <= _SMALL)
+            logs.flat[rare] = pointwise.log_pmfs(
+                self.parts, rare % self.mean.size, counts.flat[rare]
+            )
         if not self.mean.all():
             logs = np.where(self.mean > 0, logs, np.where(counts > 0, -np.inf, 0))
         return logs
 
     def variance(self) -> Floats:
-        parts = self.parts
-        if parts.basis.size or parts.spread.size:
-            return pointwise.variances(parts)
-        dispersion = (parts.weight * parts.dispersion).sum(axis=1, keepdims=True)
-        return self.mean * (1 + (dispersion + parts.row_dispersion) * self.mean)
+        if (dispersion := single_dispersion(self)) is None:
+            return pointwise.variances(self.parts)
+        return self.mean * (1 + dispersion * self.mean)
 
     def sample(self, rng: np.random.Generator, size: int) -> Floats:
-        """The rows of one sample share their parameters, so a sample's sum is a draw of the total."""
+        """The rows of one sample share their parameters, so its sum is a draw of the total."""
         out = np.empty((size, *self.mean.shape))
         for replicate, one in enumerate(map(Mixtures._make, zip(*self.parts, strict=True))):
             node = rng.choice(len(one.weight), size, p=one.weight)
@@ -123,8 +127,6 @@ class Mixture(Surveyed):
 
 def single_dispersion(distribution: Distribution) -> Floats | None:
     """Each row's 1/size, if its distribution is one negative binomial."""
-    if not isinstance(distribution, Mixture):
-        return None
-    parts = distribution.parts
-    single = parts.weight.shape[1] == 1 and not parts.basis.size
-    return parts.dispersion + parts.row_dispersion if single else None
+    if isinstance(distribution, Mixture) and is_single(distribution.parts):
+        return distribution.parts.dispersion + distribution.parts.row_dispersion
+    return None

@@ -27,14 +27,14 @@ class Empirical(Surveyed):
         for replicate, rows, counts in self.pieces():
             counts, draws = np.sort(counts, axis=1), counts.shape[1]
             rank = np.ceil((questions.probability[:, replicate, rows] - TIE) * draws).astype(int)
-            questions.count[:asked, replicate, rows] = counts[
+            questions.counts[:asked, replicate, rows] = counts[
                 np.arange(len(counts)), (rank - 1).clip(0)
             ]
-            for question, count in enumerate(questions.count[:, replicate, rows, None]):
+            for question, count in enumerate(questions.counts[:, replicate, rows, None]):
                 questions.below[question, replicate, rows] = (counts < count).mean(axis=1)
                 questions.at[question, replicate, rows] = (counts <= count).mean(axis=1)
             if len(questions.rps):
-                distance = np.abs(counts - questions.count[-1, replicate, rows, None]).mean(axis=1)
+                distance = np.abs(counts - questions.counts[-1, replicate, rows, None]).mean(axis=1)
                 between = (counts * (2 * np.arange(draws) + 1 - draws)).sum(axis=1) / draws**2
                 questions.rps[0, replicate, rows] = distance - between
 

@@ -34,7 +34,7 @@ def group_sums(values: Floats, groups: Groups) -> Floats:
     return np.stack(sums, axis=1)
 
 
-def _rows_of(parts: Mixtures, rows: Ints) -> Mixtures:
+def _rows_of(parts: Mixtures, rows: Ints | Bools) -> Mixtures:
     by_row = ["mean", "row_dispersion", "basis"] + ["spread"] * bool(parts.spread.size)
     return parts._replace(**{name: dense(getattr(parts, name)[..., rows]) for name in by_row})
 
@@ -94,7 +94,9 @@ class Total(Surveyed):
     def answer(self, questions: Survey) -> None:
         self._answer(questions)
         if len(questions.rps):
-            questions.rps[0] = self._rps(questions.count[-1], questions.below[-1], questions.at[-1])
+            questions.rps[0] = self._rps(
+                questions.counts[-1], questions.below[-1], questions.at[-1]
+            )
 
     def variance(self) -> Floats:
         return self._answer(blank_survey(self.mean.shape, (), (), False))

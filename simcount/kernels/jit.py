@@ -21,6 +21,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _COMMON = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 # Never all of fastmath: it would assume that NaN and inf do not occur.
 _REORDER_SUMS = {"contract", "reassoc"}
+# A bare literal as an argument would make numba compile its callee again for that very value.
+any_integer = cast(Callable[[int], int], numba.int64)
 
 
 def _cache_folder() -> Path | None:
@@ -75,7 +77,7 @@ def kernel(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
-class _CompilationNotice(event.Listener):
+class _CompilationNotice(event.Listener):  # type: ignore[misc]
     """Explains the pause on first use."""
 
     told = False

@@ -43,12 +43,10 @@ def _continued_fraction(a: float, b: float, x: float, y: float, deficit: float) 
         if abs(value - previous) <= 1e-14 * abs(value):
             break
         if abs(bottom) > 1e100:
-            older_top, older_bottom, top, bottom = (
-                older_top / bottom,
-                older_bottom / bottom,
-                value,
-                1.0,
-            )
+            older_top = older_top / bottom
+            older_bottom = older_bottom / bottom
+            top = value
+            bottom = 1.0
         inverse_behind = inverse_ahead
     return value
 

@@ -30,7 +30,7 @@ def find_separation(x: Floats, y: Floats, used: Bools) -> Separation | None:
     moves = free @ x
     moves[:, ~used | (y > 0)] = 0
     moves[np.abs(moves) <= _ROUNDING * (np.abs(free) @ np.abs(x))] = 0
-    moved = moves.any(axis=0)
+    moved = np.abs(moves).sum(axis=0) > 0
     # The answer does not depend on the scale of a row or of a direction, but rounding would.
     scale = np.maximum(np.abs(moves).max(axis=1, keepdims=True), 1e-300)
     moves = moves[:, moved] / scale
@@ -61,7 +61,7 @@ def _collinearity(x: Floats, used: Bools, names: Sequence[str]) -> str:
     for position, null_vector in list(zip(np.flatnonzero(dependent), null_vectors, strict=True))[
         :5
     ]:
-        name = names[position]
+        name = names[int(position)]
         others = [other for other in _involved(null_vector, x[:, used], names) if other != name]
         cause = f"a combination of {listing(others)}" if others else "0 in every row"
         causes.append(f"{name!r} is {cause}")
@@ -94,7 +94,8 @@ def why_no_estimate(
         message = _separation(x, y, used, names)
     else:
         message = (
-            f"The fit of {listing(names)} failed: either its covariance needs more rows or clusters "
+            f"The fit of {listing(names)} failed: either its covariance needs more rows or "
+            "clusters "
             "than there are, or the estimate is beyond float64 arithmetic."
         )
     return FitError(message, STATUSES[status])

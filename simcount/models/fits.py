@@ -121,7 +121,7 @@ class Fits:
 
     @cached_property
     def hidden_dispersion(self) -> Floats:
-        """How far fitting the coefficients lowers the dispersion's score: sum(weight leverage) / 2."""
+        """What fitting the coefficients takes off the dispersion's score: sum(w leverage) / 2."""
         whitened = (self.estimates.root @ self.rows.x) * self.weight[:, None]
         return np.einsum("rti,rti->r", whitened, whitened) / 2
 

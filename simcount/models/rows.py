@@ -28,4 +28,4 @@ def sum_by(codes: Ints, values: Floats, groups: int) -> Floats:
     """Sums within each replicate's groups, as (replicates, groups)."""
     places = codes + groups * np.arange(len(codes))[:, None]
     sums = np.bincount(places.ravel(), values.ravel(), len(codes) * groups)
-    return sums.reshape(len(codes), groups)
+    return np.asarray(sums, np.float64).reshape(len(codes), groups)

@@ -40,10 +40,8 @@ def calibration(result: xr.Dataset, by: str = "group", **selection: Any) -> Figu
         [*map(canvas.panel_name, places)], heading, (across, "Observed / predicted"), 2, sharey=True
     )
     predicted = result[f"{by}_predicted"]
-    ratio, reach = (
-        result[f"{by}_observed"] / predicted,
-        2 * result[f"{by}_observed_mcse"] / predicted,
-    )
+    ratio = result[f"{by}_observed"] / predicted
+    reach = 2 * result[f"{by}_observed_mcse"] / predicted
     samples = [name for name in result["sample"].values if ratio.sel(sample=name).notnull().any()]
     for axis, place in zip(axes, places, strict=True):
         for i, sample in enumerate(samples):

@@ -33,7 +33,10 @@ def zip_plot(result: xr.Dataset, **selection: Any) -> Figure:
         raise InputError("A zip plot needs a term that has a true value.")
     places, omitted = canvas.some_of(places)
     level = float(result["level"])
-    heading = f"{percent(level)} Wald intervals for the coefficients{f', at {cell}' if cell else ''}{omitted}"
+    heading = (
+        f"{percent(level)} Wald intervals for the "
+        f"coefficients{f', at {cell}' if cell else ''}{omitted}"
+    )
     titles = [f"{place['model']}: {place['term']}" for place in places]
     figure, axes = canvas.panels(
         titles, heading, ("Estimate minus truth", "Centile of |error| / se"), sharey=True

@@ -167,10 +167,8 @@ def in_sample(result: xr.Dataset, statistic: str = "coverage", **selection: Any)
         (f"In-sample {name}", f"Held-out {name}"),
     )
     for axis in axes:
-        low, high = (
-            min(axis.get_xlim()[0], axis.get_ylim()[0]),
-            max(axis.get_xlim()[1], axis.get_ylim()[1]),
-        )
+        low = min(axis.get_xlim()[0], axis.get_ylim()[0])
+        high = max(axis.get_xlim()[1], axis.get_ylim()[1])
         axis.plot([low, high], [low, high], color=GREY, linewidth=0.8, zorder=0)
         axis.locator_params(nbins=5)
     canvas.legend(

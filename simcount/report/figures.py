@@ -37,7 +37,10 @@ def figures(result: xr.Dataset) -> Iterator[Captioned]:
         yield Captioned(
             "coverage",
             plot.coverage(result),
-            "The share of held-out counts inside their interval. Counts are whole, so a true interval covers more than nominal.",
+            (
+                "The share of held-out counts inside their interval. Counts are whole, so a true "
+                "interval covers more than nominal."
+            ),
         )
     if has("coverage_randomized") and cells <= 12:
         yield Captioned(
@@ -74,17 +77,26 @@ def figures(result: xr.Dataset) -> Iterator[Captioned]:
         yield Captioned(
             "rootogram",
             plot.rootogram(result),
-            f"A bar that reaches below zero had more rows than expected, and one that stops short had fewer.{which}",
+            (
+                "A bar that reaches below zero had more rows than expected, and one that stops "
+                f"short had fewer.{which}"
+            ),
         )
     if has("pit"):
         yield Captioned(
             "pit",
             plot.pit(result),
-            f"The PIT value is where a count fell in its forecast, from 0 to 1. A U means forecasts that are too narrow, and a slope means biased ones.{which}",
+            (
+                "The PIT value is where a count fell in its forecast, from 0 to 1. A U means "
+                f"forecasts that are too narrow, and a slope means biased ones.{which}"
+            ),
         )
     if has("bias_replicates") and has("bias"):
         yield Captioned(
             "zip",
             plot.zip_plot(result),
-            f"One line for each of up to 300 replicates. The colour should change at the dashed line.{which}",
+            (
+                "One line for each of up to 300 replicates. The colour should change at the "
+                f"dashed line.{which}"
+            ),
         )

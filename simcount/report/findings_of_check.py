@@ -30,7 +30,8 @@ def _population(result: xr.Dataset) -> Iterator[str]:
     )
     yield (
         f"Assessed {config['formula']} on {rows[0]:,} rows in-sample and {rows[1]:,} held out, as "
-        f"{config['held_out']}. {amount} What follows holds for rows like these, and says nothing about causes."
+        f"{config['held_out']}. {amount} What follows holds for rows like these, and says "
+        "nothing about causes."
     )
     if shifts := json.loads(result.attrs["shifts"]):
         yield f"The held-out rows differ from the training rows: {'; '.join(shifts[:5])}."
@@ -40,14 +41,18 @@ def _population(result: xr.Dataset) -> Iterator[str]:
 def _failed_tests(test: xr.Dataset) -> Iterator[str]:
     """Phrases for one model's held-out faults."""
     p_value, z = (test[name].to_series() for name in ("p_value", "z_score"))
-    observed, expected = (
-        test["frequency_observed"].values,
-        test["frequency_expected"].sel(procedure="plugin").values,
-    )
+    observed = test["frequency_observed"].values
+    expected = test["frequency_expected"].sel(procedure="plugin").values
     edges = test["category"].values.tolist()
     if p_value["total"] < _ALARM:
-        totals = f"{number(float(test['total_observed']))} observed against {number(float(test['total_predicted']))}"
-        yield f"the total is {'under' if z['total'] > 0 else 'over'}-predicted ({totals}, {_chance(p_value['total'])})"
+        totals = (
+            f"{number(float(test['total_observed']))} observed against "
+            f"{number(float(test['total_predicted']))}"
+        )
+        yield (
+            f"the total is {'under' if z['total'] > 0 else 'over'}-predicted ({totals}, "
+            f"{_chance(p_value['total'])})"
+        )
     if p_value["dispersion"] < _ALARM:
         what = (
             "overdispersion: counts vary more"
@@ -59,11 +64,17 @@ def _failed_tests(test: xr.Dataset) -> Iterator[str]:
         counts = f"{number(observed[0])} observed against {number(expected[0])} expected, " * (
             edges[:2] == [0, 1]
         )
-        yield f"there are too {'many' if z['zeros'] > 0 else 'few'} zeros ({counts}{_chance(p_value['zeros'])})"
+        yield (
+            f"there are too {'many' if z['zeros'] > 0 else 'few'} zeros "
+            f"({counts}{_chance(p_value['zeros'])})"
+        )
     if p_value["frequencies"] < _ALARM:
         worst = int(np.argmax(np.abs(np.sqrt(observed) - np.sqrt(expected.clip(0)))))
         counts = f"{number(observed[worst])} rows against {number(expected[worst])}"
-        yield f"the frequencies of counts are off, most at {category_names(edges)[worst]} ({counts}, {_chance(p_value['frequencies'])})"
+        yield (
+            f"the frequencies of counts are off, most at {category_names(edges)[worst]} "
+            f"({counts}, {_chance(p_value['frequencies'])})"
+        )
 
 
 def _off_groups(test: xr.Dataset, by: str | None) -> Iterator[str]:
@@ -77,7 +88,10 @@ def _off_groups(test: xr.Dataset, by: str | None) -> Iterator[str]:
                 if dim == "stratum"
                 else f"group {name} of {test.sizes[dim]} by predicted mean"
             )
-            means = f"mean {number(float(here[f'{dim}_observed']))} observed against {number(float(here[f'{dim}_predicted']))}"
+            means = (
+                f"mean {number(float(here[f'{dim}_observed']))} observed against "
+                f"{number(float(here[f'{dim}_predicted']))}"
+            )
             yield f"{who} is {'under' if here[f'{dim}_z'] > 0 else 'over'}-predicted ({means})"
 
 
@@ -99,7 +113,8 @@ def _intervals(test: xr.Dataset, level: float) -> str:
         else "consistent with nominal"
     )
     return (
-        f"Its {percent(level)} intervals hold {100 * plain:.1f}% of held-out counts, or {100 * fair:.1f}% "
+        f"Its {percent(level)} intervals hold {100 * plain:.1f}% of held-out counts, or "
+        f"{100 * fair:.1f}% "
         f"(± {100 * error:.1f}) allowing for discreteness: {verdict}."
     )
 
@@ -108,10 +123,16 @@ def check_findings(result: xr.Dataset) -> Iterator[str]:
     yield from _population(result)
     by = json.loads(result.attrs["config"])["by"]
     if np.isinf(result["fitted_size"].sel(model="negbin")):
-        yield "The training rows show no overdispersion: the best negative binomial is the Poisson (size = inf)."
+        yield (
+            "The training rows show no overdispersion: the best negative binomial is the Poisson "
+            "(size = inf)."
+        )
     for model, name in _MODELS.items():
         test = result.sel(model=model, sample="test")
         faults = [*_failed_tests(test), *_off_groups(test, by)]
         size = f" (size {float(test['fitted_size']):.3g})" if model == "negbin" else ""
         found = "; ".join(faults) or "no check finds a fault beyond sampling error"
-        yield f"Under the {name} model{size}, held out, {found}. {_intervals(test, main_level(result))}".strip()
+        yield (
+            f"Under the {name} model{size}, held out, {found}. "
+            f"{_intervals(test, main_level(result))}"
+        ).strip()

@@ -56,10 +56,14 @@ def _coverage(result: xr.Dataset, level: float) -> Iterator[str]:
     models = list(table.groupby("model", sort=False))
     for model, own in models[:_MOST_SENTENCES]:
         verdicts = [
-            f"With {procedure}{'' if cells['randomized'].any() else ' (not randomized)'} it {_verdict(result, cells)}."
+            f"With {procedure}{'' if cells['randomized'].any() else ' (not randomized)'} it "
+            f"{_verdict(result, cells)}."
             for procedure, cells in own.groupby("procedure", sort=False)
         ]
-        yield f"Model {model}, held-out randomized coverage of {percent(level)} intervals. {' '.join(verdicts)}"
+        yield (
+            f"Model {model}, held-out randomized coverage of {percent(level)} intervals. "
+            f"{' '.join(verdicts)}"
+        )
     if len(models) > _MOST_SENTENCES:
         yield f"The tables have {len(models) - _MOST_SENTENCES} more models."
     oracle = 100 * result["coverage_oracle"].sel(level=level)
@@ -68,7 +72,8 @@ def _coverage(result: xr.Dataset, level: float) -> Iterator[str]:
             dict.fromkeys(f"{float(end):.1f}%" for end in (oracle.min(), oracle.max()))
         )
         yield (
-            f"Because counts are whole, the true distribution's own {percent(level)} interval covers "
+            f"Because counts are whole, the true distribution's own {percent(level)} interval "
+            "covers "
             f"{span}. Plain coverage can therefore look fine where randomized coverage does not."
         )
 
@@ -82,8 +87,10 @@ def _optimism(result: xr.Dataset, level: float | None) -> Iterator[str]:
         worst = flattered.loc[flattered[name].abs().idxmax()]
         scale, unit = (100, " points") if sign < 0 else (1, "")
         yield (
-            f"An in-sample check flatters: held-out {what} is worse by up to {scale * abs(worst[name]):.3g}{unit} "
-            f"(± {scale * worst[f'{name}_mcse']:.2g}), for {worst['model']} with {worst['procedure']}{_at(result, worst)}."
+            f"An in-sample check flatters: held-out {what} is worse by up to "
+            f"{scale * abs(worst[name]):.3g}{unit} "
+            f"(± {scale * worst[f'{name}_mcse']:.2g}), for {worst['model']} with "
+            f"{worst['procedure']}{_at(result, worst)}."
         )
     elif len(table):
         yield f"Held-out {what} is nowhere worse than in-sample by more than Monte Carlo error."
@@ -103,9 +110,15 @@ def _totals(result: xr.Dataset, level: float) -> Iterator[str]:
         for _, row in worst.iterrows()
     ]
     if lows:
-        yield f"Intervals for the held-out total fall short, at worst, for {', '.join(lows[:_MOST_SENTENCES])}."
+        yield (
+            "Intervals for the held-out total fall short, at worst, for "
+            f"{', '.join(lows[:_MOST_SENTENCES])}."
+        )
     elif len(table):
-        yield f"No interval for the held-out total falls short of {percent(level)} by more than Monte Carlo error."
+        yield (
+            f"No interval for the held-out total falls short of {percent(level)} by more than "
+            "Monte Carlo error."
+        )
 
 
 def _bias(result: xr.Dataset) -> Iterator[str]:
@@ -114,7 +127,8 @@ def _bias(result: xr.Dataset) -> Iterator[str]:
     if len(biased):
         worst = biased.loc[(biased["bias"].abs() / biased["empirical_se"]).idxmax()]
         yield (
-            f"Relative to its spread, the largest real bias is {worst['bias']:.3g} (± {worst['bias_mcse']:.2g}), "
+            f"Relative to its spread, the largest real bias is {worst['bias']:.3g} (± "
+            f"{worst['bias_mcse']:.2g}), "
             f"in {worst['term']} of {worst['model']}{_at(result, worst)}."
         )
     elif len(table):
@@ -123,14 +137,18 @@ def _bias(result: xr.Dataset) -> Iterator[str]:
 
 def failures(result: xr.Dataset) -> Iterator[str]:
     fits = result["fits"]
-    invalid, forecasts = (
-        int(fits.sum() - fits.sel(status=["ok", "boundary"]).sum()),
-        int(result["forecasts_failed"].sum()),
-    )
+    invalid = int(fits.sum() - fits.sel(status=["ok", "boundary"]).sum())
+    forecasts = int(result["forecasts_failed"].sum())
     if invalid:
-        yield f"{invalid:,} of {int(fits.sum()):,} fits had no valid estimate. Their models' figures describe only the rest."
+        yield (
+            f"{invalid:,} of {int(fits.sum()):,} fits had no valid estimate. Their models' "
+            "figures describe only the rest."
+        )
     if forecasts:
-        yield f"In {forecasts:,} cases a procedure could not forecast a valid fit. Its figures describe only the rest."
+        yield (
+            f"In {forecasts:,} cases a procedure could not forecast a valid fit. Its figures "
+            "describe only the rest."
+        )
     if not (invalid or forecasts):
         yield f"All {int(fits.sum()):,} fits were valid."
 
@@ -158,7 +176,8 @@ def precision(result: xr.Dataset) -> Iterator[str]:
         )
         needed = float(f"{replications * (largest / target) ** 2:.2g}")
         yield (
-            f"With {replications:,} replications, the largest Monte Carlo error of held-out coverage is "
+            f"With {replications:,} replications, the largest Monte Carlo error of held-out "
+            "coverage is "
             f"{largest:.2g} points. Bringing it to {target:g} would take about {needed:,.0f}."
         )
 

@@ -59,7 +59,9 @@ def _design(result: xr.Dataset) -> dict[str, str]:
         }
     config = tomllib.loads(result.attrs["config"])
     design = {
-        "replicates": f"{result.attrs['replications']:,} in each cell, from seed {result.attrs['seed']}"
+        "replicates": (
+            f"{result.attrs['replications']:,} in each cell, from seed {result.attrs['seed']}"
+        )
     }
     design |= {f"varied: {dim}": _inline(result[dim].values.tolist()) for dim in varied(result)}
     design |= {f"truth: {key}": _inline(value) for key, value in config["truth"].items()}

@@ -1,5 +1,6 @@
 """From each cell's summary to one xarray Dataset."""
 
+import functools
 import importlib.metadata
 import json
 import platform
@@ -32,6 +33,7 @@ DIMENSIONS = {
 }
 
 
+@functools.cache
 def versions() -> dict[str, str]:
     libraries = (
         "simcount",
@@ -54,7 +56,7 @@ def labelled(
     coordinates: Mapping[str, Sequence[Any]],
     **attributes: Any,
 ) -> xr.Dataset:
-    """Each variable is its dimensions, values and description. Structured attributes become JSON."""
+    """A variable is its dimensions, values and description. Nested attributes become JSON."""
     used = {dim for dims, _, _ in variables.values() for dim in dims}
     attributes = {"format_version": FORMAT_VERSION, **attributes, "versions": versions()}
     return xr.Dataset(

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import filelock
+import netCDF4
 import xarray as xr
 
 from simcount.errors import InputError
@@ -49,7 +50,9 @@ def claimed(folder: Path) -> Iterator[None]:
 def save(result: xr.Dataset, folder: Path) -> None:
     with whole(folder / RESULT) as result_path, whole(folder / SUMMARY) as summary_path:
         try:
-            result.to_netcdf(result_path, engine="netcdf4")
+            # `to_netcdf` would import dask.distributed, only to look for a lock.
+            with netCDF4.Dataset(result_path, "w") as file:
+                result.dump_to_store(xr.backends.NetCDF4DataStore(file))
         except RuntimeError as error:
             # This is how netCDF reports a full disk.
             raise OSError(f"Could not write {folder / RESULT}: {error}") from error

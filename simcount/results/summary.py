@@ -140,11 +140,9 @@ class Summary:
 
     @classmethod
     def from_arrays(cls, next_array: Callable[[], AnyArray]) -> "Summary":
-        replicates, moments, sketch = (
-            int(next_array()),
-            Moments(*next_array()),
-            Sketch(*next_array()),
-        )
+        replicates = int(next_array())
+        moments = Moments(*next_array())
+        sketch = Sketch(*next_array())
         tallies, messages = {name: next_array() for name in TALLIES}, dict(next_array().tolist())
         kept = next_array()
         return cls(

@@ -27,7 +27,7 @@ def _tables(result: xr.Dataset) -> Iterator[pd.DataFrame]:
     order = [*varied(result), "variable", *(dim for dim in DIMENSIONS if dim in result.dims)]
     order = [column for column in order if column not in ("replicate", "table_row")]
     labels = {
-        dim: np.array([str(inert(v)) for v in result[dim].values.tolist()], object)
+        str(dim): np.array([str(inert(v)) for v in result[dim].values.tolist()], object)
         for dim in result.dims
         if dim in order
     }
@@ -38,15 +38,15 @@ def _tables(result: xr.Dataset) -> Iterator[pd.DataFrame]:
         shape, size = variable.shape, variable.size
         columns: dict[str, object] = dict.fromkeys(order, "") | {"variable": name}
         for dim, positions in zip(variable.dims, np.indices(shape, np.int32), strict=True):
-            columns[str(dim)] = labels[dim][positions.ravel()]
+            columns[str(dim)] = labels[str(dim)][positions.ravel()]
         twins = {"value": name, "mcse": f"{name}_mcse", "used": f"{name.removesuffix('_median')}_n"}
         for column, twin in twins.items():
             columns[column] = result[twin].values.ravel() if twin in result else ""
         note = np.full(size, "", object)
         if f"{name}_dominance" in result:
-            note[dominated(result, name).values.ravel()] = DOMINATED
+            note[dominated(result, name).ravel()] = DOMINATED
         if "by_construction" in variable.attrs:
-            note[holds_by_construction(variable).values.ravel()] = BY_CONSTRUCTION
+            note[holds_by_construction(variable).ravel()] = BY_CONSTRUCTION
         yield pd.DataFrame(columns | {"note": note})
 
 

@@ -1,5 +1,6 @@
 """Ways of reading a result that its tables, figures and findings share."""
 
+import itertools
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from simcount.arrays import Bools
 from simcount.results.dataset import DIMENSIONS
 
 
@@ -50,22 +52,23 @@ def long_table(result: xr.Dataset, *names: str, **selection: Any) -> pd.DataFram
     return chosen[twins].to_dataframe(dim_order=order).reset_index()
 
 
-def holds_by_construction(variable: xr.DataArray) -> xr.DataArray:
-    marked = xr.zeros_like(variable, bool)
+def holds_by_construction(variable: xr.DataArray) -> Bools:
+    marked = np.zeros(variable.shape, bool)
     for place in json.loads(variable.attrs.get("by_construction", "[]")):
-        here = xr.ones_like(variable, bool)
-        for dim, at in place.items():
-            here = here & (variable[dim] == at) if dim in variable.coords else here
-        marked = marked | here
+        labels = [
+            variable[dim].values == place[dim] if dim in place else np.ones(size, bool)
+            for dim, size in variable.sizes.items()
+        ]
+        marked[np.ix_(*labels)] = True
     return marked
 
 
-def dominated(result: xr.Dataset, name: str) -> xr.DataArray:
+def dominated(result: xr.Dataset, name: str) -> Bools:
     """Where one replicate supplies over a tenth of the sum, and ten times its fair share."""
     if f"{name}_dominance" not in result:
-        return xr.zeros_like(result[name], bool)
-    share = result[f"{name}_dominance"]
-    return (share > 0.1) & (share * result[f"{name}_n"] > 10)
+        return np.zeros(result[name].shape, bool)
+    share = result[f"{name}_dominance"].values
+    return (share > 0.1) & (share * result[f"{name}_n"].values > 10)
 
 
 def fair_coverage(result: xr.Dataset) -> xr.Dataset:
@@ -97,6 +100,6 @@ def worst_cell(result: xr.Dataset) -> dict[str, Any]:
 def category_names(edges: list[int]) -> list[str]:
     closed = [
         str(low) if high == low + 1 else f"{low}-{high - 1}"
-        for low, high in zip(edges, edges[1:], strict=False)
+        for low, high in itertools.pairwise(edges)
     ]
     return [*closed, f"{edges[-1]}+"]

@@ -43,7 +43,7 @@ def _by_term(values: Floats, known: Known) -> Floats:
 
 
 def _critical(scene: Scene) -> Floats:
-    return ndtri((1 + scene.levels) / 2)  # type: ignore[no-any-return]
+    return ndtri((1 + scene.levels) / 2)
 
 
 def _wald_rejects(distance: Floats, scene: Scene, fits: Fits, known: Known) -> Floats:

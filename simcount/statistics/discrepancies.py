@@ -132,10 +132,8 @@ class Discrepancies:
             e.fits.options.estimates_size and e.kind != "held out" for e in self.scene.estimation
         ):
             return _two_sided(np.full(len(mean), 0.0 if "in sample" in self._kinds() else np.nan))
-        scores, information = (
-            dispersion_scores(self.scene.y, mean, dispersion),
-            dispersion_information(mean, dispersion),
-        )
+        scores = dispersion_scores(self.scene.y, mean, dispersion)
+        information = dispersion_information(mean, dispersion)
         known = information.sum(axis=1)
         estimation = self.from_estimation(0 * information[None], information[None])[:, 0, 0]
         # The score is skewed like a ratio of variances, whose log is far closer to normal.
@@ -171,7 +169,7 @@ class Discrepancies:
         return _Cumulative((self.scene.y <= counts) - found.at, cdf.sum(axis=2), known, estimation)
 
     def zeros(self) -> Outcome:
-        """A binomial deviance in place of the plain difference, which fails when few are expected."""
+        """By a binomial deviance, since the plain difference fails when few are expected."""
         found = self._cumulative
         observed, expected = (self.scene.y == 0).sum(axis=1), found.expected[:, 0]
         known, estimation = found.known[:, 0, 0], found.estimation[:, 0, 0]
@@ -197,7 +195,7 @@ class Discrepancies:
         nothing = np.full(len(kept), np.nan)
         if not kept.any():
             return nothing, nothing
-        pairs, identity = kept[:, :, None] & kept[:, None], np.eye(kept.shape[1])
+        pairs, identity = kept[:, :, None] & kept[:, None], np.eye(len(kept.T))
         whiten = np.linalg.inv(np.linalg.cholesky(pairs * known + identity * (~pairs + 1e-9)))
         total = whiten @ (pairs * (known + estimation)) @ whiten.swapaxes(1, 2)
         variances, axes = np.linalg.eigh(total)

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from simcount.arrays import Bools, Floats, Ints
+from simcount.arrays import AnyArray, Bools, Floats, Ints
 from simcount.config.settings import Measures
 from simcount.distributions.base import (
     Distribution,
@@ -86,7 +86,7 @@ class Scene:
         return codes.astype(np.int64), groups
 
     @cached_property
-    def in_category(self) -> Floats:
+    def in_category(self) -> Bools:
         """(categories, replicates, rows)."""
         reached = self.y >= np.array([*self.measures.categories, np.inf])[:, None, None]
         return reached[:-1] & ~reached[1:]
@@ -125,10 +125,10 @@ class Readings:
         )
         if ends:
             lower, upper = slice(len(levels)), slice(len(levels), len(ends))
-            read.lower, read.upper = found.count[lower], found.count[upper]
+            read.lower, read.upper = found.counts[lower], found.counts[upper]
             read.claimed = found.at[upper] - found.below[lower]
         if limits:
-            read.limit = found.count[len(ends) :][: len(limits)]
+            read.limit = found.counts[len(ends) :][: len(limits)]
         if edges:
             read.under_edge = found.below[len(ends) + len(limits) :][: len(edges)]
         if observed:
@@ -170,19 +170,19 @@ class Case:
         assert self.read.lower is not None and self.read.upper is not None
         return self.read.lower, self.read.upper
 
-    def where_defined(self, hits: Floats) -> Floats:
+    def where_defined(self, hits: AnyArray) -> AnyArray:
         """A conformal forecast may have no interval at some levels."""
         if self.read.claimed is not None:
             return hits
         return np.where(np.isnan(self.ends[1]), np.nan, hits)
 
     @cached_property
-    def inside(self) -> Floats:
+    def inside(self) -> AnyArray:
         lower, upper = self.ends
         return self.where_defined((lower <= self.scene.y) & (self.scene.y <= upper))
 
     @cached_property
-    def pit_cdf(self) -> Callable[[float], Floats] | None:
+    def pit_cdf(self) -> Callable[[float | Floats], Floats] | None:
         below, at = self.read.below, self.read.at
         return None if below is None or at is None else share_below(below, at)
 

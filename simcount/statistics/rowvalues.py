@@ -23,7 +23,7 @@ class RowValues:
         if self.within is None:
             if values.dtype == bool:
                 return values.view(np.uint8).sum(axis=-1, dtype=np.uint32).astype(np.float64)
-            return np.einsum("...i->...", values)  # type: ignore[no-any-return]
+            return np.einsum("...i->...", values)
         codes, groups = self.within
         sums = [sum_by(codes, part, groups).T for part in values.reshape(-1, *codes.shape)]
         return np.reshape(sums, (*values.shape[:-2], groups, len(codes)))

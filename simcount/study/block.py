@@ -25,6 +25,7 @@ from simcount.study.recipe import CellPlan, Recipe
 from simcount.truth.sample import Sample
 
 _TOO_FAR = f"A forecast mean is past the limit of {limits.SUPPORT.most:g}."
+Seen = dict[str, tuple[Scene, Rows]]  # each sample, as one model sees it
 
 
 class Block:
@@ -38,12 +39,10 @@ class Block:
         first: int,
         dispersion: float,
     ) -> None:
-        self.recipe, self.plan, self.samples, self._true_dispersion = (
-            recipe,
-            plan,
-            samples,
-            dispersion,
-        )
+        self.recipe = recipe
+        self.plan = plan
+        self.samples = samples
+        self._true_dispersion = dispersion
         layout, self.size = recipe.layout, len(samples["train"].y)
         self.streams = Streams(plan.seed, np.arange(first, first + self.size))
         self.ledger = Ledger(layout.statistics, layout.coordinates, self.size)
@@ -58,7 +57,7 @@ class Block:
             else np.zeros(self.size, bool)
         )
         self.sound: Ints = np.flatnonzero(~faulty)
-        for replicate in np.flatnonzero(faulty):
+        for replicate in np.flatnonzero(faulty).tolist():
             self.tallies["fits"][:, FAILED] += 1
             self.note(max(fault[replicate] for fault in faults), replicate)
 
@@ -116,7 +115,8 @@ class Block:
                 if not np.isfinite(term).all()
             ]
             raise InputError(
-                f"models.{label}.formula: {bad[0] if bad else 'an offset'} is not finite for some simulated rows."
+                f"models.{label}.formula: {bad[0] if bad else 'an offset'} is not finite for "
+                "some simulated rows."
             )
         return Rows(x, exposure, as_labels(columns[model.cluster]).codes if model.cluster else None)
 
@@ -125,9 +125,7 @@ class Block:
             test = self.samples["test"].take(self.sound)
             self.ledger.enter_truth(self.scene(test, "test", test.y, test.y), self.sound)
 
-    def fit(
-        self, index: int, label: str, model: Model
-    ) -> tuple[Fits, Ints, dict[str, tuple[Scene, Rows]]] | None:
+    def fit(self, index: int, label: str, model: Model) -> tuple[Fits, Ints, Seen] | None:
         """Fit a built-in model and enter its statistics. Gives the valid fits, which replicates
         they are, and each sample as the model sees it."""
         learnt, train = Learnt(), self.samples["train"]
@@ -144,7 +142,8 @@ class Block:
         if len(valid) == 0:
             return None
         some: Any = slice(None) if len(valid) == self.size else valid
-        fits, seen = fits.take(some), {}
+        fits = fits.take(some)
+        seen: Seen = {}
         for name in self.recipe.settings.samples:
             sample = self.samples[name]
             rows = (
@@ -174,7 +173,7 @@ class Block:
         spec: BuiltIn,
         fits: Fits,
         valid: Ints,
-        seen: dict[str, tuple[Scene, Rows]],
+        seen: Seen,
     ) -> None:
         forecaster = prepare(spec, fits, self.streams.take(valid))
         self.tallies["refits_dropped"][model, procedure] += forecaster.refits_dropped.sum()

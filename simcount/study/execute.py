@@ -91,7 +91,8 @@ def on_cluster(plan: Plan, progress: Progress, client: "Client") -> None:
     recipe = cloudpickle.dumps(plan.recipe)
     # As a task's result, and not scattered, the tables survive the loss of any worker.
     tables: Any = client.submit(pickle.loads, pickle.dumps(plan.tables)) if plan.tables else {}
-    arrivals, running, workers, recount = as_completed(loop=client.loop), set(), 1, 0.0
+    arrivals, workers, recount = as_completed(loop=client.loop), 1, 0.0
+    running: set[Any] = set()
     try:
         while progress.unfinished:
             if time.monotonic() > recount:

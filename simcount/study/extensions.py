@@ -61,7 +61,7 @@ def _enter(
 
 
 def run_own_model(block: Block, model: int, theirs: Any) -> None:
-    """Its own forecast counts as `plugin`, and `conformal` can wrap it. Others need a likelihood."""
+    """Its forecast counts as `plugin`, and `conformal` can wrap it. Others need a likelihood."""
     theirs = copy.deepcopy(theirs)
     for replicate in block.sound.tolist():
         try:

@@ -121,10 +121,8 @@ class OwnTruth:
             name: like(known, np.vstack([values_of(one.columns[name]) for one in drawn]))
             for name, known in self.example.items()
         }
-        y, laws = (
-            np.vstack([one.y for one in drawn]),
-            [one.distribution for one in drawn if one.distribution],
-        )
+        y = np.vstack([one.y for one in drawn])
+        laws = [one.distribution for one in drawn if one.distribution]
         if not laws:
             return Sample(columns, y, faults=faults)
         numbers = np.arange(len(laws))

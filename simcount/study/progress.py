@@ -71,10 +71,8 @@ class Progress:
             self._queue.appendleft((cell, replicates))
             self._guessed_left += self._guess(cell, replicates)
         # Old timings fade, since cells differ and the first task may have had to compile.
-        self._spent, self._guessed_done = (
-            0.5 * self._spent + outcome.seconds,
-            0.5 * self._guessed_done,
-        )
+        self._spent = 0.5 * self._spent + outcome.seconds
+        self._guessed_done = 0.5 * self._guessed_done
         for cell, tree in outcome.done:
             for first, summary in tree.nodes.items():
                 self._trees[cell].add(first, summary)

@@ -54,11 +54,11 @@ def table_key(population: Population) -> tuple[str, str | None]:
 
 
 def truths_of(cell: Cell, seed: str, own: dict[str, Any], tables: Tables) -> dict[str, Truth]:
-    return {
-        sample: OwnTruth(own[sample], population.rows, sample, f"{seed} {sample}")
-        if sample in own
-        else Configured(
-            population, population.table and tables[table_key(population)], f"{seed} {sample}"
-        )
-        for sample, population in cell.populations.items()
-    }
+    truths: dict[str, Truth] = {}
+    for sample, population in cell.populations.items():
+        if sample in own:
+            truths[sample] = OwnTruth(own[sample], population.rows, sample, f"{seed} {sample}")
+        else:
+            table = tables[table_key(population)] if population.table else None
+            truths[sample] = Configured(population, table, f"{seed} {sample}")
+    return truths

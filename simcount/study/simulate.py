@@ -8,7 +8,8 @@ import pandas as pd
 
 from simcount.data.columns import label_of
 from simcount.errors import InputError, listing, suggestion
-from simcount.study.plan import Plan, plan_study
+from simcount.study.plan import Plan
+from simcount.study.planner import plan_study
 from simcount.study.sources import Study, open_study
 
 

@@ -45,7 +45,7 @@ def block_plan(
     series: int,
     readings: int,
 ) -> tuple[int, float]:
-    """Replicates in a block, and a guess at the seconds for one. Each model comes with its terms."""
+    """Replicates in a block, and a guess at the seconds for one. Models come with their terms."""
     populations = cell.populations.values()
     rows = sum(population.rows for population in populations)
     seconds = rows * 5e-8 + _USERS_CODE * any(population.custom for population in populations)

@@ -80,7 +80,12 @@ def run_task(
     stop: threading.Event | None = None,
 ) -> Outcome:
     """Work through the pieces until they are done or the time is up."""
-    began, done, left = time.perf_counter(), [], []
+    # Once glibc has seen so large a block freed, it keeps a block's arrays for the next block,
+    # instead of returning them to the system and faulting them in again.
+    np.empty(30 * 2**20, np.uint8)
+    began = time.perf_counter()
+    done: list[tuple[int, Tree]] = []
+    left: list[tuple[int, range]] = []
 
     def time_is_up() -> bool:
         return time.perf_counter() - began > seconds or bool(stop and stop.is_set())

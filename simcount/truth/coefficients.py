@@ -61,13 +61,13 @@ def _value(piece: Piece, columns: Columns) -> Floats:
     value = piece.factor.evaluate(columns)
     if piece.part is not None:
         labels = as_labels(value)
-        return labels.codes_among((str(piece.part),)) + 1.0
+        return (labels.codes_among((str(piece.part),)) == 0).astype(np.float64)
     if isinstance(value, Labels):
         raise InputError(
             f"{piece.factor.text} has the levels {listing(value.levels)}. Give each its own "
             f"coefficient, as in '{piece.factor.text}[{value.levels[-1]}]'."
         )
-    return value  # type: ignore[no-any-return]
+    return value
 
 
 class TrueCoefficients:

@@ -136,7 +136,8 @@ class Configured:
             if np.isnan(mean[worst]):
                 raise InputError(f"coefficients: a true term is undefined where {row}.")
             raise InputError(
-                f"coefficients: the true means overflow. The log rate reaches {predictor[worst]:.4g}"
+                "coefficients: the true means overflow. The log rate reaches "
+                f"{predictor[worst]:.4g}"
                 f"{row and ' where '}{row}, and the limit for a mean is {limits.SUPPORT.most:g}. "
                 "Use smaller coefficients, or rescale the covariates."
             )

@@ -37,15 +37,17 @@ class ZeroInflated(Surveyed):
     def answer(self, questions: Survey) -> None:
         chance, asked = self._chance, len(questions.probability)
         within = (questions.probability - chance) / (1 - chance)
-        found = self._base.survey(np.where(within > 1e-12, within, 0.5), questions.count[asked:])
+        found = self._base.survey(np.where(within > 1e-12, within, 0.5), questions.counts[asked:])
         if (inflated := within <= 1e-12).any():
-            found.count[:asked][inflated] = 0
-            found = self._base.survey((), found.count)
-        questions.count[:] = found.count
-        questions.below[:] = np.where(found.count > 0, chance + (1 - chance) * found.below, 0)
+            found.counts[:asked][inflated] = 0
+            found = self._base.survey((), found.counts)
+        questions.counts[:] = found.counts
+        questions.below[:] = np.where(found.counts > 0, chance + (1 - chance) * found.below, 0)
         questions.at[:] = chance + (1 - chance) * found.at
         if len(questions.rps):
-            questions.rps[0] = self._rps(questions.count[-1], questions.below[-1], questions.at[-1])
+            questions.rps[0] = self._rps(
+                questions.counts[-1], questions.below[-1], questions.at[-1]
+            )
 
 
 def _dispersion(population: Population, mean: Floats) -> Floats | float:

@@ -44,14 +44,19 @@ class Sample:
         )
 
     def frame(self, replicate: int, with_counts: bool = True) -> pd.DataFrame:
-        counts = {OUTCOME: self.y.astype(np.int64)} if with_counts else {}
-        return to_frame({**self.columns, **counts}, replicate)
+        frame = to_frame(self.columns, replicate)
+        return (
+            frame.assign(**{OUTCOME: self.y[replicate].astype(np.int64)}) if with_counts else frame
+        )
 
 
 class Truth(Protocol):
-    # A few rows that show each column's type, and every value of those in `discrete`.
-    example: Columns
-    discrete: set[str]
+    @property
+    def example(self) -> Columns:
+        """A few rows that show each column's type, and every value of those in `discrete`."""
+
+    @property
+    def discrete(self) -> set[str]: ...
 
     def sample(self, start: int, stop: int) -> Sample:
         """The data of these replicates. They lie in one batch of `batch_size`."""

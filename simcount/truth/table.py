@@ -49,7 +49,8 @@ def own_rows(frame: pd.DataFrame, exposure: str | None, labels: Collection[str])
     for name, column in columns.items():
         for position in np.flatnonzero(is_missing(column))[:1]:
             raise InputError(
-                f"table: {name!r} is missing in {row_name(frame.index, position)}. Fill it in, or drop the row."
+                f"table: {name!r} is missing in {row_name(frame.index, position)}. Fill it "
+                "in, or drop the row."
             )
     if exposure:
         if isinstance(time := columns[exposure], Labels):

@@ -111,11 +111,9 @@ def test_scores_at_counts_of_a_million():
 
 
 def test_broadcasts_like_numpy():
-    mean, size, k = (
-        np.array([[1.0], [5.0]]),
-        np.array([1.0, 2.0, 4.0]),
-        np.arange(4).reshape(4, 1, 1),
-    )
+    mean = np.array([[1.0], [5.0]])
+    size = np.array([1.0, 2.0, 4.0])
+    k = np.arange(4).reshape(4, 1, 1)
     np.testing.assert_allclose(Forecast(mean, size).cdf(k), scipy_counts(mean, size).cdf(k))
     np.testing.assert_allclose(Forecast(mean).pmf([0, 1, 2]), stats.poisson.pmf([0, 1, 2], mean))
     assert np.ndim(Forecast(2).cdf(1)) == 0

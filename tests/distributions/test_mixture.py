@@ -41,7 +41,7 @@ def blurred(mean, spread, dispersion, nodes=40_001):
 
 def assert_cdf_and_quantiles(mixture, components):
     found = mixture.survey(PROBABILITIES, ())
-    counts = found.count.ravel()
+    counts = found.counts.ravel()
     exact = exact_cdf(counts, *components)
     np.testing.assert_allclose(found.at.ravel(), exact, atol=1e-6, rtol=0)
     assert (exact >= np.array(PROBABILITIES) - 1e-6).all()
@@ -100,7 +100,7 @@ def test_scores_and_variance(make, mean, spread, dispersion):
         assert found.rps.item() == pytest.approx(
             ((pmf.cumsum() - (count <= support)) ** 2).sum(), rel=1e-4
         )
-        log_pmf = mixture.logpmf(found.count, found.at - found.below).item()
+        log_pmf = mixture.logpmf(found.counts, found.at - found.below).item()
         assert log_pmf == pytest.approx(np.log(pmf[int(count)]), rel=1e-4)
     expected = weight @ (means + dispersions * means**2 + (means - mean) ** 2)
     assert mixture.variance().item() == pytest.approx(expected, rel=1e-6)

@@ -40,10 +40,8 @@ def test_the_slope_in_the_dispersion_matches_mpmath(count, dispersion):
         return gammas + count * mpmath.log(a * mean) - (count + 1 / a) * mpmath.log1p(a * mean)
 
     with mpmath.workdps(80):
-        value, slope = (
-            float(log_pmf(mpmath.mpf(dispersion))),
-            float(mpmath.diff(log_pmf, dispersion)),
-        )
+        value = float(log_pmf(mpmath.mpf(dispersion)))
+        slope = float(mpmath.diff(log_pmf, dispersion))
     deviance, fall, ceiling, ceiling_slope = _parts(count, mean, dispersion)
     assert ceiling - deviance == pytest.approx(value, rel=1e-13)
     assert ceiling_slope + fall == pytest.approx(slope, rel=1e-11)

@@ -52,7 +52,7 @@ def test_the_worked_example():
 
 
 def test_the_worked_mixture_example():
-    covariates = dict.fromkeys("abc", {"dist": "normal", "mean": 500, "sd": 250})
+    covariates = {name: {"dist": "normal", "mean": 500, "sd": 250} for name in "abc"}
     truth = POISSON_TRUTH | {
         "covariates": covariates,
         "coefficients": {"a": 0.003, "b": 0.001, "c": 0.0006},
@@ -194,10 +194,8 @@ def test_monte_carlo_errors_match_the_spread_over_seeds():
         )
     )
     for name in (str(name).removesuffix("_mcse") for name in result if str(name).endswith("_mcse")):
-        spread, claimed = (
-            result[name].std("copy", ddof=1),
-            np.sqrt((result[f"{name}_mcse"] ** 2).mean("copy")),
-        )
+        spread = result[name].std("copy", ddof=1)
+        claimed = np.sqrt((result[f"{name}_mcse"] ** 2).mean("copy"))
         # The spread of 150 values is itself known to 6%. A median also has the sketch's rounding.
         slack = 0.002 * abs(result[name]).mean("copy") if name.endswith("_median") else 1e-12
         assert (abs(spread - claimed) <= 0.25 * claimed + slack).all(), name

@@ -5,7 +5,7 @@ from scipy import stats
 
 import simcount
 from simcount import Forecast
-from simcount.study.plan import plan_study
+from simcount.study.planner import plan_study
 from simcount.study.sources import open_study
 from tests.support import (
     NORMAL,

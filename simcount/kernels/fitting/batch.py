@@ -26,7 +26,7 @@ from simcount.kernels.fitting.newton import (
     update_means,
 )
 from simcount.kernels.fitting.profile import best_dispersion, new_probes
-from simcount.kernels.jit import kernel, routine
+from simcount.kernels.jit import any_integer, kernel, routine
 from simcount.kernels.linalg import combine, copy, set_identity, total, whiten
 
 STATUSES = ("ok", "boundary", "rank_deficient", "separated", "failed")
@@ -107,7 +107,9 @@ def _fit_batch(
             found = newton(data, state, 0.0 if estimated else dispersion, TOLERANCE, patience)
             found = found and (careful or not _looks_separated(data, state))
         if found and estimated:
-            dispersion = best_dispersion(data, state, tally, room.probes, np.int64(_PATIENT_STEPS))
+            dispersion = best_dispersion(
+                data, state, tally, room.probes, any_integer(_PATIENT_STEPS)
+            )
             found = dispersion >= 0.0 and newton(data, state, dispersion, TOLERANCE, patience)
         if not found:
             continue
@@ -152,9 +154,8 @@ def fit_batch(
         np.array(dispersion, np.float64),
         *np.empty((2, fits)),
     )
-    room = _Room(
-        np.empty((terms, rows)), *np.empty((2, terms, terms)), new_probes(terms), np.empty(rows)
-    )
+    recipe, inverse = np.empty((2, terms, terms))
+    room = _Room(np.empty((terms, rows)), recipe, inverse, new_probes(terms), np.empty(rows))
     warm = np.empty((0, terms)) if warm is None else dense(warm)
     workspace = new_iterate(terms, rows), new_tally(rows), room
     _fit_batch(dense(x), dense(y), dense(exposure), warm, penalized, careful, out, *workspace)

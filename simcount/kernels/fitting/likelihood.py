@@ -22,13 +22,14 @@ _LANES = 8
 class Tally(NamedTuple):
     """The positive counts, small ones pooled: the gamma functions depend on nothing else."""
 
-    count: Floats
+    value: Floats
     rows: Floats
     poisson_saturated: float
 
 
 def new_tally(rows: int) -> Tally:
-    return Tally(*np.empty((2, rows + _SMALL + _LANES)), 0.0)
+    values, multiplicities = np.empty((2, rows + _SMALL + _LANES))
+    return Tally(values, multiplicities, 0.0)
 
 
 @routine
@@ -39,21 +40,21 @@ def tally_counts(y: Floats, room: Tally) -> Tally:
         if y[i] < _SMALL:
             room.rows[np.uint32(y[i])] += 1.0
         else:
-            room.count[end], room.rows[end] = y[i], 1.0
+            room.value[end], room.rows[end] = y[i], 1.0
             end += 1
     used = 0
     for slot in range(1, end if end > _SMALL else int(largest_magnitude(y)) + 1):
-        room.count[used] = slot if slot < _SMALL else room.count[slot]
+        room.value[used] = slot if slot < _SMALL else room.value[slot]
         room.rows[used] = room.rows[slot]
         used += room.rows[slot] > 0.0
     # Padding to whole vectors is cheaper than finishing a loop one entry at a time.
     while used % _LANES:
-        room.count[used], room.rows[used] = 1.0, 0.0
+        room.value[used], room.rows[used] = 1.0, 0.0
         used += 1
     ceiling = 0.0
     for j in range(used):
-        ceiling += room.rows[j] * poisson_saturated(room.count[j])
-    return Tally(room.count[:used], room.rows[:used], ceiling)
+        ceiling += room.rows[j] * poisson_saturated(room.value[j])
+    return Tally(room.value[:used], room.rows[:used], ceiling)
 
 
 @inlined
@@ -61,11 +62,11 @@ def _evaluate(
     data: Data, state: Iterate, tally: Tally, dispersion: float
 ) -> tuple[float, float, float]:
     ceiling, deviance, slope = tally.poisson_saturated, 0.0, 0.0
-    for j in range(len(tally.count)):
+    for j in range(len(tally.value)):
         ceiling += (
-            tally.rows[j] * saturated_change(tally.count[j], dispersion) if dispersion else 0.0
+            tally.rows[j] * saturated_change(tally.value[j], dispersion) if dispersion else 0.0
         )
-        slope += tally.rows[j] * saturated_slope(tally.count[j], dispersion)
+        slope += tally.rows[j] * saturated_slope(tally.value[j], dispersion)
     for i in range(len(data.y)):
         half, fall = half_deviance(data.y[i], state.mean[i], dispersion)
         deviance += half + data.y[i] * max(LOWEST_PREDICTOR - state.predictor[i], 0.0)
@@ -107,7 +108,6 @@ def _scores(y: Floats, mean: Floats, dispersion: Floats, out: Floats) -> None:
 def dispersion_scores(y: Floats, mean: Floats, dispersion: Floats) -> Floats:
     """Each row's derivative of its log probability in the dispersion."""
     out = np.empty(y.size)
-    _scores(
-        *(dense(values).ravel() for values in (y, mean, np.broadcast_to(dispersion, y.shape))), out
-    )
+    by_row = dense(np.broadcast_to(dispersion, y.shape))
+    _scores(dense(y).ravel(), dense(mean).ravel(), by_row.ravel(), out)
     return out.reshape(y.shape)

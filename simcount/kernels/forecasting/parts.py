@@ -41,3 +41,8 @@ def new_components(capacity: int) -> Components:
 def between(components: Components, start: int, stop: int) -> Components:
     mean, dispersion, weight = components
     return Components(mean[start:stop], dispersion[start:stop], weight[start:stop])
+
+
+def is_single(mixtures: Mixtures) -> bool:
+    """Whether each row is just one negative binomial."""
+    return mixtures.shift.shape[1:] == (0, 1) and mixtures.spread.shape[1] == 0

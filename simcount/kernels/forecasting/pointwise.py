@@ -11,7 +11,7 @@ from simcount.kernels.forecasting.expand import capacity, expand, node_offsets, 
 from simcount.kernels.forecasting.parts import Components, Mixtures, between, new_components
 from simcount.kernels.forecasting.search import mixture_tails
 from simcount.kernels.forecasting.walk import Steps, new_steps
-from simcount.kernels.jit import kernel
+from simcount.kernels.jit import any_integer, kernel
 from simcount.kernels.negbin import log_pmf
 
 
@@ -24,9 +24,6 @@ def _log_pmfs(
         weight, dispersion = mixtures.weight[replicate], mixtures.dispersion[replicate]
         count, extra = counts[i], mixtures.row_dispersion[replicate, row]
         blurred = mixtures.spread.shape[1] > 0
-        if len(point) == 0 and len(means) == 1 and not blurred:
-            out[i] = log_pmf(count, mixtures.mean[replicate, row], dispersion[0] + extra)
-            continue
         node_offsets(means, mixtures, replicate, row, point)
         offsets_to_means(means, mixtures.mean[replicate, row])
         logs = means
@@ -61,7 +58,9 @@ def _tails(
     for i in range(len(places)):
         replicate, row = divmod(places[i], mixtures.mean.shape[1])
         node_offsets(offsets, mixtures, replicate, row, point)
-        components = between(spare, np.int64(0), expand(spare, mixtures, replicate, row, offsets))
+        components = between(
+            spare, any_integer(0), expand(spare, mixtures, replicate, row, offsets)
+        )
         offsets_to_means(components.mean, mixtures.mean[replicate, row])
         out[0, i], out[1, i], _ = mixture_tails(components, counts[i], steps)
 

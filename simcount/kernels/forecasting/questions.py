@@ -13,13 +13,13 @@ from simcount.kernels.linalg import fill
 class Survey(NamedTuple):
     """Questions and their answers, each (questions, replicates, rows).
 
-    The first len(probability) questions ask for a quantile, which is written to `count`. The rest
+    The first len(probability) questions ask for a quantile, which is written to `counts`. The rest
     give a count. All get the cdf below their count and at it. `rps` scores the last question's
     count, and has no entry on its first axis when it is not wanted.
     """
 
     probability: Floats
-    count: Floats
+    counts: Floats
     below: Floats
     at: Floats
     rps: Floats
@@ -45,8 +45,8 @@ def read_table(
     """Answer what the table can, and mark the rest NaN. Returns how many those are."""
     length, lanes = np.uint64(len(table) - 1), len(level)
     unanswered = 0
-    for question in range(len(out.count)):
-        count = out.count[question, replicate][first:]
+    for question in range(len(out.counts)):
+        count = out.counts[question, replicate][first:]
         below, at = out.below[question, replicate][first:], out.at[question, replicate][first:]
         if question < len(out.probability):
             probability = out.probability[question, replicate][first:]
@@ -67,12 +67,12 @@ def read_table(
             at[i] = min(table[k + np.uint64(1), i], 1.0) if known else np.nan
             unanswered += not known
     if len(out.rps):
-        rps, count = out.rps[0, replicate][first:], out.count[-1, replicate][first:]
+        rps, count = out.rps[0, replicate][first:], out.counts[-1, replicate][first:]
         fill(rps[:lanes], 0.0)
-        for k in range(len(table) - 1):
-            cdf = table[k + 1]
+        for step in range(len(table) - 1):
+            cdf = table[step + 1]
             for i in range(lanes):
-                rps[i] += (cdf[i] - (count[i] <= k)) ** 2
+                rps[i] += (cdf[i] - (count[i] <= step)) ** 2
         for i in range(lanes):
             known = count[i] < length and 0.0 <= level[i] <= table[length, i]
             rps[i] = rps[i] if known else np.nan

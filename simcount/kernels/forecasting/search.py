@@ -18,11 +18,9 @@ def mixture_tails(components: Components, count: float, steps: Steps) -> tuple[f
     """P(Y <= count), P(Y > count) and P(Y = count). Leaves `steps` standing at the count."""
     cdf = sf = probability = 0.0
     for i in range(len(components.mean)):
-        mean, dispersion, weight = (
-            components.mean[i],
-            components.dispersion[i],
-            components.weight[i],
-        )
+        mean = components.mean[i]
+        dispersion = components.dispersion[i]
+        weight = components.weight[i]
         lower, upper, mass = tails(count, mean, dispersion)
         cdf += weight * lower
         sf += weight * upper

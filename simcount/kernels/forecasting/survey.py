@@ -12,7 +12,13 @@ from simcount.arrays import Floats, Ints, aligned
 from simcount.kernels.forecasting.bracket import with_tie_allowance
 from simcount.kernels.forecasting.compress import Grid, compress, grid_dispersions, new_grid
 from simcount.kernels.forecasting.expand import capacity, expand, node_offsets, offsets_to_means
-from simcount.kernels.forecasting.parts import Components, Mixtures, between, new_components
+from simcount.kernels.forecasting.parts import (
+    Components,
+    Mixtures,
+    between,
+    is_single,
+    new_components,
+)
 from simcount.kernels.forecasting.questions import Survey, read_table, set_levels
 from simcount.kernels.forecasting.rps import wide_rps
 from simcount.kernels.forecasting.search import mixture_tails, search
@@ -24,7 +30,7 @@ from simcount.kernels.forecasting.walk import (
     walk_mixture,
     walk_rows,
 )
-from simcount.kernels.jit import formula, inlined, kernel, routine
+from simcount.kernels.jit import any_integer, formula, inlined, kernel, routine
 from simcount.kernels.linalg import dot, largest_magnitude, total
 
 _LANES = 32
@@ -56,26 +62,26 @@ def _plausible(mean: float, dispersion: float, deviations: float) -> float:
 def _search_rest(
     components: Components, head: Floats, steps: Steps, out: Survey, replicate: int, row: int
 ) -> None:
-    for question in range(len(out.count)):
+    for question in range(len(out.counts)):
         where = question, replicate, row
         if not math.isnan(out.at[where]):
             continue
         if question < len(out.probability):
             target = with_tie_allowance(out.probability[where])
-            out.count[where], below, at = search(components, target, steps)
+            out.counts[where], below, at = search(components, target, steps)
         else:
-            at, _, mass = mixture_tails(components, out.count[where], steps)
-            below = at - mass if out.count[where] > 0.0 else 0.0
+            at, _, mass = mixture_tails(components, out.counts[where], steps)
+            below = at - mass if out.counts[where] > 0.0 else 0.0
         out.below[where], out.at[where] = min(max(below, 0.0), 1.0), min(max(at, 0.0), 1.0)
     if len(out.rps) and math.isnan(out.rps[0, replicate, row]):
         out.rps[0, replicate, row] = wide_rps(
-            components, out.count[-1, replicate, row], head, steps
+            components, out.counts[-1, replicate, row], head, steps
         )
 
 
 @routine
 def _best_horizon(extent: Floats, questions: int) -> float:
-    """How far it pays to walk a tile: every lane takes each step, but only some are spared a search."""
+    """How far it pays to walk: every lane takes each step, but only some are spared a search."""
     best, most_saved, horizon = 0.0, 0.0, _ALWAYS_WALKED
     if largest_magnitude(extent) <= horizon:
         return horizon
@@ -104,16 +110,16 @@ def _walk_tile(
     for i in range(len(mean)):
         first_cdf[i] = steps.mass[i]
         extent[i] = _plausible(mean[i], dispersion[i], deviations) if steps.mass[i] else np.inf
-    horizon = _best_horizon(extent, len(out.count) + len(out.rps))
+    horizon = _best_horizon(extent, len(out.counts) + len(out.rps))
     for i in range(len(mean)):
         level[i] = -1.0 if extent[i] > horizon else level[i]
     reach = 0
-    for question in range(len(out.probability), len(out.count)):
-        count = out.count[question, replicate][first:]
+    for question in range(len(out.probability), len(out.counts)):
+        count = out.counts[question, replicate][first:]
         for i in range(len(mean)):
             # One stray count should not keep every other lane walking.
             near = level[i] >= 0.0 and count[i] < _plausible(mean[i], dispersion[i], 8.0) + _HEAD
-            reach = max(reach, np.int32(count[i] if near else 0.0))
+            reach = max(reach, int(count[i] if near else 0.0))
     return walk_rows(room.table, steps, level, float(reach))
 
 
@@ -136,8 +142,8 @@ def _walk_row(
     room.table[1, 0] = total(steps.mass[:used])
     set_levels(room.level, room.table[1], out, replicate, row)
     reach = 0.0
-    for question in range(len(out.probability), len(out.count)):
-        count = out.count[question, replicate, row]
+    for question in range(len(out.probability), len(out.counts)):
+        count = out.counts[question, replicate, row]
         reach = max(reach, count if count < horizon else 0.0)
     return walk_mixture(room.table[: int(horizon) + 1], steps, used, room.level[0], reach)
 
@@ -168,7 +174,7 @@ def _survey(
                 for i in range(len(means)):
                     spare.mean[i], spare.dispersion[i] = means[i], typical + extra[i]
                     spare.weight[i] = 1.0
-                components = between(spare, np.int64(0), len(means))
+                components = between(spare, any_integer(0), len(means))
                 length = _walk_tile(components, steps, room, out, replicate, first)
             else:
                 node_offsets(room.offsets, mixtures, replicate, first, room.point)
@@ -178,7 +184,7 @@ def _survey(
                     most = len(weight) // (3 if extent > _EXACT_REACH else 8)
                     used = compress(spare, room.offsets, means[0], ratios, most, grid)
                 used = used or expand(spare, mixtures, replicate, first, room.offsets)
-                components = between(spare, np.int64(0), used)
+                components = between(spare, any_integer(0), used)
                 offsets_to_means(components.mean, means[0])
                 length = _walk_row(components, extent, steps, room, out, replicate, first)
             table = room.table[: length + 1]
@@ -191,8 +197,7 @@ def _survey(
 def survey(mixtures: Mixtures, out: Survey, quick: bool) -> None:
     """Fill in the answers. Probabilities must lie in (0, 1), and counts be whole and >= 0."""
     _, terms, nodes = mixtures.shift.shape
-    single = nodes == 1 and terms == 0 and mixtures.spread.shape[1] == 0
-    lanes, horizon = (_LANES, _ROWS_HORIZON) if single else (1, _MIXTURE_HORIZON)
+    lanes, horizon = (_LANES, _ROWS_HORIZON) if is_single(mixtures) else (1, _MIXTURE_HORIZON)
     size = max(capacity(mixtures), lanes)
     table = aligned(horizon + 1, lanes)
     table[0] = 0

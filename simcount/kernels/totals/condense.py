@@ -8,10 +8,8 @@ two-point Gauss rule. Once the rest cannot be told from such a pair, it is repla
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from simcount.arrays import Floats
-from simcount.kernels.jit import routine
+from simcount.kernels.jit import any_integer, routine
 from simcount.kernels.linalg import largest_magnitude, total
 
 _MOST_BANDS = 24
@@ -70,7 +68,7 @@ def condense(out: Gammas, mean: Floats, rows: Gammas) -> tuple[float, int]:
     for i in range(len(mean)):
         poisson += mean[i] if rows.scale[i] <= _POISSON_SCALE else 0.0
     high, whole = largest_magnitude(rows.scale), total(mean)
-    used, shape_so_far, mean_so_far = np.int64(0), 0.0, 0.0
+    used, shape_so_far, mean_so_far = any_integer(0), 0.0, 0.0
     for band in range(_MOST_BANDS):
         if high <= _POISSON_SCALE:
             break

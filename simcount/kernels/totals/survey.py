@@ -139,15 +139,15 @@ def _survey_totals(
         for node in range(len(mean)):
             own = mean[node] * (1.0 + dispersion[node] * mean[node])
             variance[replicate] += weight[node] * (own + (mean[node] - center) ** 2)
-        for question in range(len(out.count)):
+        for question in range(len(out.counts)):
             where = question, replicate, 0
             if question < len(out.probability):
                 target = with_tie_allowance(out.probability[where])
-                out.count[where], cdf, mass = _quantile(totals, target, slack, room)
+                out.counts[where], cdf, mass = _quantile(totals, target, slack, room)
             else:
-                cdf, mass = _cdf(totals, out.count[where], room)
+                cdf, mass = _cdf(totals, out.counts[where], room)
             out.at[where] = cdf
-            out.below[where] = max(cdf - mass, 0.0) if out.count[where] > 0.0 else 0.0
+            out.below[where] = max(cdf - mass, 0.0) if out.counts[where] > 0.0 else 0.0
 
 
 def survey_totals(mixtures: Mixtures, clusters: Clusters, out: Survey, quick: bool) -> Floats:

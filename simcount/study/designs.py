@@ -1,0 +1,40 @@
+"""Whether a formula can be evaluated on what a truth will draw."""
+
+import numpy as np
+
+from simcount.config.population import EXPOSURE
+from simcount.data.columns import Labels
+from simcount.data.design import Design
+from simcount.data.expressions import FACTOR_FUNCTIONS, Expression, Learnt
+from simcount.data.formula import Formula
+from simcount.errors import InputError, suggestion
+from simcount.truth.sample import Truth
+
+
+def check_columns(expression: Expression, truth: Truth, labelled: bool) -> None:
+    for name in set(expression.variables) - set(truth.example):
+        raise InputError(
+            f"the term {expression.text!r} has no covariate {name!r}. "
+            f"{suggestion(name, truth.example)}"
+        )
+    if labelled and not truth.discrete.issuperset(expression.variables):
+        value = (
+            expression.argument() if expression.function in FACTOR_FUNCTIONS else expression
+        ).evaluate(truth.example)
+        if not isinstance(value, Labels) and np.asarray(value).dtype != bool:
+            raise InputError(
+                f"{expression.text} needs levels that are known in advance: a categorical or "
+                "bernoulli covariate, a table's column, or a condition such as x > 0."
+            )
+
+
+def plan_design(formula: Formula, truths: dict[str, Truth]) -> Design:
+    for truth in truths.values():
+        for part in (*formula.factors.values(), *formula.offsets):
+            check_columns(part, truth, part.function in FACTOR_FUNCTIONS)
+    design, learnt = Design.plan(formula, truths["train"].example), Learnt()
+    for truth in truths.values():
+        exposure = np.ones(truth.example[EXPOSURE].shape)
+        design.matrix(truth.example, exposure.shape, learnt)
+        formula.exposure(truth.example, exposure)
+    return design

@@ -1,0 +1,245 @@
+"""Check a whole study and work out its shape, before any replicate is run."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from simcount import limits
+from simcount.analysis.protocols import load
+from simcount.config.grid import Cell, axes, cells
+from simcount.config.models import Custom, Integrated, Model, Plugin
+from simcount.config.population import EXPOSURE
+from simcount.config.schema import checked, plain
+from simcount.config.settings import SAMPLES, Settings
+from simcount.data.design import TermKey
+from simcount.data.expressions import parse_expression
+from simcount.data.formula import Formula, parse_formula
+from simcount.data.strata import levels_of
+from simcount.errors import InputError
+from simcount.kernels.fitting.batch import STATUSES
+from simcount.results.dataset import DIMENSIONS, SUFFIXES
+from simcount.results.summary import TALLIES, Layout
+from simcount.statistics import STATISTICS, chosen
+from simcount.statistics.declare import Needs
+from simcount.statistics.evaluate import own_coordinates
+from simcount.study import identity
+from simcount.study.designs import check_columns, plan_design
+from simcount.study.plan import SECTIONS, Plan
+from simcount.study.recipe import CellPlan, ModelInCell, Recipe, Tables, truths_of
+from simcount.study.sizing import block_plan
+from simcount.study.sources import Source, importable, load_tables
+from simcount.truth.coefficients import parse_term
+from simcount.truth.sample import Truth
+
+_RESERVED_BY_XARRAY = ("method", "drop", "tolerance")
+_SUMMARY_COLUMNS = ("variable", "value", "mcse", "used", "note")
+
+
+@contextlib.contextmanager
+def _under(key: str, cell: Cell | None = None) -> Iterator[None]:
+    """Say which part of the config an error is about."""
+    try:
+        yield
+    except InputError as error:
+        where = f" (Where {cell}.)" if cell and cell.labels else ""
+        raise InputError(f"{key}{error}{where}") from error.__cause__
+
+
+def _check_axis_names(names: list[str]) -> None:
+    variables = [
+        f"{name}{gap}{suffix}"
+        for name in STATISTICS
+        for gap in ("", "_gap")
+        for suffix in ("", *SUFFIXES)
+    ]
+    for name in set(names) & {
+        *variables,
+        *TALLIES,
+        *DIMENSIONS,
+        *_RESERVED_BY_XARRAY,
+        *_SUMMARY_COLUMNS,
+    }:
+        raise InputError(f"vary.{name}: the result already uses this name. Try {f'true_{name}'!r}.")
+
+
+class _Planner:
+    def __init__(self, source: Source, allow_code: bool) -> None:
+        self.source, self.allow_code = source, allow_code
+        self.settings = settings = checked(Settings, source.config)
+        self.axes = {name: list(labels) for name, labels in axes(settings.vary).items()}
+        _check_axis_names(list(self.axes))
+        if "test" not in settings.samples:
+            raise InputError("samples: the test sample cannot be left out. Add 'test'.")
+        self.statistics = chosen(settings, Needs.REAL_DATA)
+        self.models = {
+            label: self._loaded(spec, "fit", f"models.{label}")
+            for label, spec in settings.models.items()
+        }
+        self.procedures = {
+            label: self._loaded(spec, "forecast", f"procedures.{label}")
+            for label, spec in self._procedures().items()
+        }
+        self.formulas = {
+            label: self._formula(label, model)
+            for label, model in self.models.items()
+            if isinstance(model, Model)
+        }
+        self.terms: dict[TermKey, tuple[int, str]] = {}
+        self.strata: dict[str, None] = {}
+
+    def _procedures(self) -> dict[str, Any]:
+        given: dict[str, Any] = self.settings.procedures
+        own = [label for label, spec in self.settings.models.items() if isinstance(spec, Custom)]
+        if not given:
+            given = {"plugin": Plugin(kind="plugin")} if own else {}
+            return given | {"integrated": Integrated(kind="integrated")}
+        if own and not any(
+            getattr(spec, "kind", "") in ("plugin", "conformal") for spec in given.values()
+        ):
+            raise InputError(
+                f"procedures: your model {own[0]!r} is measured under a 'plugin' procedure. "
+                "Add one."
+            )
+        return given
+
+    def _loaded(self, spec: Any, method: str, key: str) -> Any:
+        if getattr(spec, "custom", None) is None:
+            return spec
+        with _under(f"{key}: "), importable(self.source.folder):
+            return load(spec.custom, spec.options, method, self.allow_code)
+
+    def _formula(self, label: str, model: Model) -> Formula:
+        with _under(f"models.{label}.formula: "):
+            if model.formula.startswith("$"):
+                raise InputError(
+                    f"{model.formula!r} works only under truth, train and test. List each "
+                    "model instead."
+                )
+            formula = parse_formula(model.formula, tuple(self.settings.truth.get("covariates", ())))
+            if model.exposure and any(EXPOSURE in offset.variables for offset in formula.offsets):
+                raise InputError(
+                    "the exposure is already an offset. Remove this one, or set exposure = false."
+                )
+        return formula
+
+    def _tables(self, grid: list[Cell]) -> Tables:
+        populations = [p for cell in grid for p in cell.populations.values() if p.table]
+        if not populations:
+            return {}
+        texts = {self.settings.by, *(p.select for p in populations)}
+        expressions = [parse_expression(text) for text in texts if text]
+        expressions += [
+            piece.factor
+            for p in populations
+            for term in p.coefficients
+            for piece in parse_term(term)
+        ]
+        clusters = {m.cluster for m in self.models.values() if isinstance(m, Model) and m.cluster}
+        wanted = {name for e in expressions for name in e.variables} | clusters
+        wanted |= {name for formula in self.formulas.values() for name in formula.covariates}
+        wanted |= {name for p in populations if p.table for name in p.table.columns}
+        labels = clusters.union(*(formula.declared_labels for formula in self.formulas.values()))
+        return load_tables(self.source, grid, sorted(wanted - {EXPOSURE}), labels)
+
+    def _model_in_cell(self, label: str, cell: Cell, truths: dict[str, Truth]) -> ModelInCell:
+        with _under(f"models.{label}.formula: ", cell):
+            design = plan_design(self.formulas[label], truths)
+            terms = len(design.names)
+            limits.DESIGN.check(terms * max(p.rows for p in cell.populations.values()))
+        for name, spec in self.procedures.items():
+            limits.DRAWN.check(
+                terms * getattr(spec, "draws", getattr(spec, "refits", 0)), f"procedures.{name}"
+            )
+        if (cluster := self.models[label].cluster) and any(
+            cluster not in t.example for t in truths.values()
+        ):
+            raise InputError(
+                f"models.{label}.cluster: there is no column {cluster!r}. A truth with "
+                "clusters has 'cluster'."
+            )
+        # A level's indicator and its contrast with the baseline are different terms.
+        keys = [
+            key | {("T.", name.count("[T."))}
+            for key, name in zip(design.keys, design.names, strict=True)
+        ]
+        places = [
+            self.terms.setdefault(key, (len(self.terms), name))[0]
+            for key, name in zip(keys, design.names, strict=True)
+        ]
+        return ModelInCell(design, places, truths["train"].true_coefficients(design))
+
+    def _prepare(
+        self, cell: Cell, tables: Tables
+    ) -> tuple[str, dict[str, Any], dict[str, ModelInCell]]:
+        seed = identity.data_seed(self.settings.seed, cell)
+        own = {
+            sample: self._loaded(p, "draw", "truth.custom")
+            for sample, p in cell.populations.items()
+            if p.custom is not None
+        }
+        with _under("truth.", cell):
+            truths = truths_of(cell, seed, own, tables)
+        for truth in truths.values() if self.settings.by else ():
+            with _under("by: ", cell):
+                check_columns(by := parse_expression(str(self.settings.by)), truth, labelled=True)
+                self.strata |= dict.fromkeys(levels_of(by.evaluate(truth.example), by.text))
+        return (
+            seed,
+            own,
+            {label: self._model_in_cell(label, cell, truths) for label in self.formulas},
+        )
+
+    def plan(self) -> Plan:
+        settings, grid = self.settings, list(cells(self.settings))
+        readings = 3 * len(settings.levels) + len(settings.categories) + settings.bins
+        limits.READINGS.check(
+            readings * max(p.rows for cell in grid for p in cell.populations.values()), "rows"
+        )
+        tables = self._tables(grid)
+        prepared = [self._prepare(cell, tables) for cell in grid]
+        coordinates = own_coordinates(settings) | {
+            "model": list(self.models),
+            "procedure": list(self.procedures),
+            "sample": list(SAMPLES),
+            "status": list(STATUSES),
+            "stratum": list(self.strata),
+            "term": [name for _, name in self.terms.values()],
+        }
+        layout = Layout(
+            [entry for entry in self.statistics if self.terms or "term" not in entry.dims],
+            coordinates,
+        )
+        kept = settings.replications * settings.keep_replicates
+        limits.RESULT.check(
+            len(grid) * layout.size * (4 + kept), "keep_replicates" if kept else "vary"
+        )
+        plans = []
+        for cell, (seed, own, models) in zip(grid, prepared, strict=True):
+            sized = [
+                (m, len(models[label].terms) if label in models else 0)
+                for label, m in self.models.items()
+            ]
+            plans.append(
+                CellPlan(
+                    cell,
+                    seed,
+                    own,
+                    models,
+                    *block_plan(cell, sized, self.procedures.values(), layout.size, readings),
+                )
+            )
+        # The sections are spelt out in each cell, and a worker has no use for them.
+        shared = settings.model_copy(update={key: {} for key in SECTIONS})
+        return Plan(
+            self.source,
+            Recipe(shared, self.models, self.procedures, layout),
+            self.axes,
+            plans,
+            tables,
+        )
+
+
+def plan_study(source: Source, replications: int | None = None, allow_code: bool = False) -> Plan:
+    if replications is not None:
+        source = source._replace(config=source.config | plain({"replications": replications}))
+    return _Planner(source, allow_code).plan()
