@@ -1,25 +1,32 @@
 """`fit_many` in time for one fit, and one large fit with its memory."""
 
 import sys
-import time
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import peers
-import psutil
 import statsmodels.api as sm
-from timing import COMPARISON, best, compared, duration, in_r, process
+from timing import COMPARISON, clock, compared, in_r, process, race, raced
 
 import simcount
 
 SIZES = {"poisson": np.inf, "negbin": 2}
-SHAPES = [(200, 3, 10_000, ""), (25, 3, 20_000, " (not tuned on)"), (3000, 13, 200, " (not tuned on)")]
+SHAPES = [
+    (200, 3, 10_000, ""),
+    (25, 3, 20_000, " (not tuned on)"),
+    (3000, 13, 200, " (not tuned on)"),
+]
 
 
 def by_statsmodels(family, x, y):
     poisson = sm.Poisson(y, x).fit(disp=0)
-    return poisson if family == "poisson" else sm.NegativeBinomial(y, x).fit(np.r_[poisson.params, 0.5], disp=0)
+    return (
+        poisson
+        if family == "poisson"
+        else sm.NegativeBinomial(y, x).fit(np.r_[poisson.params, 0.5], disp=0)
+    )
 
 
 def by_glum(family, x, y):
@@ -54,31 +61,43 @@ def bare_steps(x, y):
     import jax  # noqa: PLC0415
 
     jax.config.update("jax_enable_x64", True)
-    compiled, on_device = jax.jit(jax.vmap(partial(peers.bare_poisson, jax.numpy))), jax.device_put((x, y))
+    compiled = jax.jit(jax.vmap(partial(peers.bare_poisson, jax.numpy)))
+    on_device = jax.device_put((x, y))
     batches = [slice(start, start + 100) for start in range(0, len(x), 100)]
     return {
-        "bare JAX steps": best(lambda: compiled(*on_device).block_until_ready(), len(x)),
-        "bare numpy steps": best(lambda: [peers.bare_poisson(np, x[some], y[some]) for some in batches], len(x)),
+        "bare JAX steps": clock(lambda: compiled(*on_device).block_until_ready(), len(x)),
+        "bare numpy steps": clock(
+            lambda: [peers.bare_poisson(np, x[some], y[some]) for some in batches], len(x)
+        ),
     }
 
 
 def small_fits(family, rows, covariates, fits, note):
-    x, y = peers.draw(np.random.default_rng(0), (fits, rows), size=SIZES[family], covariates=covariates)
-    ours, few = best(lambda: simcount.fit_many(x, y, family), fits, 5), max(fits // 50, 20)
+    x, y = peers.draw(
+        np.random.default_rng(0), (fits, rows), size=SIZES[family], covariates=covariates
+    )
+    ours, few = clock(lambda: simcount.fit_many(x, y, family), fits), max(fits // 50, 20)
     others = {
-        name: best(lambda fit=fit: [fit(family, x[i], y[i]) for i in range(few)], few)
+        name: clock(lambda fit=fit: [fit(family, x[i], y[i]) for i in range(few)], few)
         for name, fit in ONE_AT_A_TIME[family].items()
     }
     design = rows, covariates, 1, SIZES[family]
-    others |= {f"R {name}": in_r(family, name, 5 * few, *design) for name in ("fastglm", "MASS")}
-    name = f"{family}, {rows:,} rows, {covariates + 1} terms"
-    yield compared(f"`fit_many`, {name}{note}", ours, others)
+    others["R fastglm"] = in_r(family, "fastglm", 5 * few, *design)
+    others["R MASS"] = in_r(family, "MASS", few // 2, *design)
+    yield raced(f"`fit_many`, {family}, {rows:,} rows, {covariates + 1} terms{note}", ours, others)
     if family == "poisson" and not note:
-        yield compared("the same, beside five Newton steps with no safeguards", ours, bare_steps(x, y))
+        yield raced(
+            "the same, beside five Newton steps with no safeguards", ours, bare_steps(x, y), 8
+        )
+
+
+def memory(field):
+    """In megabytes."""
+    return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0]) / 1e3
 
 
 def one_large_fit(family, who):
-    """Run in a process of its own, this prints the seconds, and the megabytes held beforehand."""
+    """Run in a process of its own, this prints the seconds and the megabytes beyond the data's."""
     x, y = peers.draw(np.random.default_rng(0), (1_000_000,), size=SIZES[family], covariates=29)
     fit = ({"fit_many": by_fit_many} | ONE_AT_A_TIME[family]).get(who)
     if who == "fit":
@@ -89,26 +108,32 @@ def one_large_fit(family, who):
 
     fit(family, x[:2000], y[:2000])
     # Forget the peak that making the data reached.
-    with open("/proc/self/clear_refs", "w") as references:  # noqa: PTH123
-        references.write("5")
-    before, began = psutil.Process().memory_info().rss, time.perf_counter()
-    fit(family, x, y)
-    seconds = time.perf_counter() - began
-    with open("/proc/self/status") as status:  # noqa: PTH123
-        peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
-    print(seconds, peak / 1e3 - before / 1.024e6)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = memory("VmRSS")
+    print(clock(lambda: fit(family, x, y))(), memory("VmHWM") - before)
 
 
 def large_fits(family):
-    found = {}
-    for who in ("fit_many", "fit", *ONE_AT_A_TIME[family]):
-        runs = [process([sys.executable, __file__, family, who])[2].split() for _ in range(2)]
-        found[who] = min((float(seconds), float(megabytes)) for seconds, megabytes in runs)
-    others = {f"{who} in {found[who][1]:,.0f} MB": found[who][0] for who in ONE_AT_A_TIME[family]}
-    others["R fastglm"] = in_r(family, "fastglm", 1, 1e6, 29, 1, SIZES[family])
-    for who in ("fit_many", "fit"):
-        row = compared(f"`{who}`, {family}, 1,000,000 rows, 30 terms", found[who][0], others)
-        yield [row[0], f"{duration(found[who][0])} in {found[who][1]:,.0f} MB", *row[2:]]
+    megabytes = {}
+
+    def in_a_process(who):
+        seconds, megabytes[who] = map(
+            float, process([sys.executable, __file__, family, who])[2].split()
+        )
+        return seconds
+
+    clocks = {
+        who: partial(in_a_process, who) for who in ("fit_many", "fit", *ONE_AT_A_TIME[family])
+    }
+    seconds = race(clocks | {"R fastglm": in_r(family, "fastglm", 1, 1e6, 29, 1, SIZES[family])}, 2)
+    ours = {who: seconds.pop(who) for who in ("fit_many", "fit")}
+    others = {
+        f"{who} in {megabytes[who]:,.0f} MB" if who in megabytes else who: s
+        for who, s in seconds.items()
+    }
+    for who, own in ours.items():
+        work, taken, *rest = compared(f"`{who}`, {family}, 1,000,000 rows, 30 terms", own, others)
+        yield [work, f"{taken} in {megabytes[who]:,.0f} MB", *rest]
 
 
 def rows():

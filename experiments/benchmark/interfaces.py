@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import statsmodels.formula.api as smf
 from scipy import stats
-from timing import COMPARISON, best, compared, process
+from timing import COMPARISON, clock, process, raced
 
 import simcount
 
@@ -26,7 +26,9 @@ def table(rows, seed=0):
             "years": rng.uniform(0.5, 3, rows),
         }
     )
-    return frame.assign(n=rng.poisson(frame.years * np.exp(0.02 * frame.age) * rng.gamma(2, 0.5, rows)))
+    return frame.assign(
+        n=rng.poisson(frame.years * np.exp(0.02 * frame.age) * rng.gamma(2, 0.5, rows))
+    )
 
 
 def law(mean, size):
@@ -34,7 +36,9 @@ def law(mean, size):
 
 
 def peer_fit(family, data):
-    fit = getattr(smf, "poisson" if family == "poisson" else "negativebinomial")(FORMULA, data, exposure=data.years).fit(disp=0)
+    fit = getattr(smf, "poisson" if family == "poisson" else "negativebinomial")(
+        FORMULA, data, exposure=data.years
+    ).fit(disp=0)
     return fit, None if family == "poisson" else 1 / fit.params["alpha"]
 
 
@@ -44,7 +48,9 @@ def peer_predict(family, data, new):
 
 
 def our_predict(family, data, new, procedure):
-    return simcount.fit(FORMULA, data, family, exposure="years").predict(new, procedure).interval(0.95)
+    return (
+        simcount.fit(FORMULA, data, family, exposure="years").predict(new, procedure).interval(0.95)
+    )
 
 
 def sampled_counts(fit, x, years, draws):
@@ -58,7 +64,12 @@ def peer_assess(mean, size, y):
     forecast = law(mean, size)
     (lower, upper), at, mass = forecast.ppf(ENDS), forecast.cdf(y), forecast.pmf(y)
     pit = [((u - at) / mass + 1).clip(0, 1).mean() for u in np.linspace(0.1, 0.9, 9)]
-    return ((lower <= y) & (y <= upper)).mean(), pit, forecast.pmf([[0], [1], [2]]).sum(1), np.log(mass).mean()
+    return (
+        ((lower <= y) & (y <= upper)).mean(),
+        pit,
+        forecast.pmf([[0], [1], [2]]).sum(1),
+        np.log(mass).mean(),
+    )
 
 
 def peer_check(data):
@@ -70,25 +81,50 @@ def peer_check(data):
             peer_assess(fit.predict(test, exposure=test.years).to_numpy(), size, test.n.to_numpy())
 
 
-def pair(work, ours, name, theirs, repeats=5):
-    return compared(work, best(ours, repeats=repeats), {name: best(theirs, repeats=repeats)})
+def pair(work, ours, name, theirs):
+    """Quick work gets more rounds."""
+    ours()
+    rounds = int(np.clip(1 / clock(theirs)(), 2, 500))
+    return raced(work, clock(ours), {name: clock(theirs)}, rounds)
 
 
 def fit_and_predict(rows):
     data, new = table(rows), table(rows // 4, 1)
-    for family, procedure in (("poisson", "plugin"), ("negbin", "plugin"), ("negbin", "integrated")):
+    for family, procedure in (
+        ("poisson", "plugin"),
+        ("negbin", "plugin"),
+        ("negbin", "integrated"),
+    ):
         work = f"`fit` and `predict`, {family}, {procedure}, {rows:,} rows"
-        yield pair(work, partial(our_predict, family, data, new, procedure), "statsmodels plug-in", partial(peer_predict, family, data, new))
+        yield pair(
+            work,
+            partial(our_predict, family, data, new, procedure),
+            "statsmodels plug-in",
+            partial(peer_predict, family, data, new),
+        )
 
 
 def draws_and_totals(rows):
     fit, new = simcount.fit(FORMULA, table(300), exposure="years"), table(rows, 1)
     x = np.c_[np.ones(rows), new.age, *(new.region == level for level in "bcd"), np.log(new.weight)]
     sample = partial(sampled_counts, fit, x, new.years.to_numpy())
-    yield pair(f"`predict` with 1,000 draws, {rows:,} rows", lambda: fit.predict(new, "draws").interval(0.95), "numpy sampling", lambda: np.quantile(sample(1000), np.ravel(ENDS), axis=0))
+    yield pair(
+        f"`predict` with 1,000 draws, {rows:,} rows",
+        lambda: fit.predict(new, "draws").interval(0.95),
+        "numpy sampling",
+        lambda: np.quantile(sample(1000), np.ravel(ENDS), axis=0),
+    )
+
     # 25,000 totals put a 2.5% point within 0.002 nineteen times in twenty.
-    totals = lambda: np.quantile([sample(1000).sum(axis=1) for _ in range(25)], np.ravel(ENDS))  # noqa: E731
-    yield pair(f"`total`, {rows:,} rows", lambda: fit.predict(new).total().interval(0.95), "numpy sampling", totals, 1)
+    def totals():
+        return np.quantile([sample(1000).sum(axis=1) for _ in range(25)], np.ravel(ENDS))
+
+    yield pair(
+        f"`total`, {rows:,} rows",
+        lambda: fit.predict(new).total().interval(0.95),
+        "numpy sampling",
+        totals,
+    )
 
 
 def distributions(rows, typical):
@@ -97,19 +133,37 @@ def distributions(rows, typical):
     y, p = rng.negative_binomial(size, size / (size + mean)), size / (size + mean)
     where = f"{rows:,} means near {typical:,}"
     for method, theirs in (("logpmf", stats.nbinom.logpmf), ("cdf", stats.nbinom.cdf)):
-        yield pair(f"`Forecast.{method}`, {where}", lambda method=method: getattr(simcount.Forecast(mean, size), method)(y), "scipy", partial(theirs, y, size, p))
-    yield pair(f"`Forecast.interval`, {where}", lambda: simcount.Forecast(mean, size).interval(0.95), "scipy", lambda: stats.nbinom.ppf(ENDS, size, p), 2)
-    yield pair(f"`assess`, {where}", lambda: simcount.assess(simcount.Forecast(mean, size), y), "scipy", lambda: peer_assess(mean, size, y), 2)
+        yield pair(
+            f"`Forecast.{method}`, {where}",
+            lambda method=method: getattr(simcount.Forecast(mean, size), method)(y),
+            "scipy",
+            partial(theirs, y, size, p),
+        )
+    yield pair(
+        f"`Forecast.interval`, {where}",
+        lambda: simcount.Forecast(mean, size).interval(0.95),
+        "scipy",
+        lambda: stats.nbinom.ppf(ENDS, size, p),
+    )
+    yield pair(
+        f"`assess`, {where}",
+        lambda: simcount.assess(simcount.Forecast(mean, size), y),
+        "scipy",
+        lambda: peer_assess(mean, size, y),
+    )
 
 
 def command_line(rows):
     with tempfile.TemporaryDirectory() as folder:
         table(rows).to_csv(path := Path(folder, "data.csv"), index=False)
         model = "--formula", FORMULA, "--exposure", "years"
-        for name, arguments in (("predict", (path, path)), ("check", (path, "--no-report", "--out", folder))):
+        for name, arguments in (
+            ("predict", (path, path)),
+            ("check", (path, "--no-report", "--out", folder)),
+        ):
             ours = partial(process, [sys.executable, "-m", "simcount", name, *arguments, *model])
             theirs = partial(process, [sys.executable, __file__, name, path])
-            yield pair(f"`simcount {name}`, {rows:,} rows", ours, "a statsmodels script", theirs, 2)
+            yield pair(f"`simcount {name}`, {rows:,} rows", ours, "a statsmodels script", theirs)
 
 
 def rows():
@@ -122,7 +176,12 @@ def rows():
         yield from distributions(size, typical)
     for size in (500, 200_000):
         data = table(size)
-        yield pair(f"`check`, {size:,} rows", partial(simcount.check, FORMULA, data, exposure="years"), "statsmodels", partial(peer_check, data), 2)
+        yield pair(
+            f"`check`, {size:,} rows",
+            partial(simcount.check, FORMULA, data, exposure="years"),
+            "statsmodels",
+            partial(peer_check, data),
+        )
         yield from command_line(size)
 
 

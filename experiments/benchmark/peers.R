@@ -33,4 +33,4 @@ fit <- if (work == "poisson") fit_poisson else fit_negbin
 run <- function() for (i in seq_len(repeats)) {
   if (work == "study") try(one_replicate(), silent = TRUE) else fit(data[[i]])
 }
-cat(min(replicate(if (repeats > 1) 3 else 1, system.time(suppressWarnings(run()))[3])) / repeats)
+cat(min(replicate(if (repeats > 1) 2 else 1, system.time(suppressWarnings(run()))[3])) / repeats)

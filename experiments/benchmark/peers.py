@@ -37,10 +37,18 @@ def statsmodels_study(replicates, rows=200, draws=0, **truth):
             for design, counts in samples:
                 mean = np.exp(design @ coef)
                 if draws:
-                    drawn = rng.negative_binomial(size, size / (size + mean)) if size else rng.poisson(mean)
+                    drawn = (
+                        rng.negative_binomial(size, size / (size + mean))
+                        if size
+                        else rng.poisson(mean)
+                    )
                     ends = np.quantile(drawn, ENDS.ravel(), axis=1, method="inverted_cdf")
                 else:
-                    ends = stats.nbinom.ppf(ENDS, size, size / (size + mean)) if size else stats.poisson.ppf(ENDS, mean)
+                    ends = (
+                        stats.nbinom.ppf(ENDS, size, size / (size + mean))
+                        if size
+                        else stats.poisson.ppf(ENDS, mean)
+                    )
                 found.append(measured(ends, counts))
     return np.mean(found, axis=0)
 
@@ -97,11 +105,47 @@ def _walked_ends(mean, size):
     return ends.reshape(2, *mean.shape)
 
 
-def numpy_study(replicates, rows=200, batch=100):
+def _cdf(counts, mean, size):
+    inside = (
+        special.pdtr(counts, mean)
+        if np.ndim(size) == 0 and size > 1e9
+        else special.betainc(size, counts + 1, size / (size + mean))
+    )
+    return np.where(counts < 0, 0, inside)
+
+
+def _probability(ends, mean, size):
+    return (_cdf(ends[1], mean, size) - _cdf(ends[0] - 1, mean, size)).mean(axis=1)
+
+
+def _rest_of_the_coverage_group(ends, y, mean, size):
+    below, at = _cdf(y - 1, mean, size), _cdf(y, mean, size)
+    randomized = np.diff(((ENDS[..., None] - below) / (at - below + 1e-300)).clip(0, 1), axis=0)
+    misses = (ends[0] - y).clip(0), (y - ends[1]).clip(0)
+    score = ends[1] - ends[0] + 40 * sum(misses)
+    return (
+        _probability(ends, mean, size),
+        randomized.mean(),
+        score.mean(),
+        *((m > 0).mean() for m in misses),
+    )
+
+
+def numpy_study(replicates, whole, rows=200, batch=100):
+    """With `whole`, it computes all that simcount's coverage group does."""
     rng, found = np.random.default_rng(0), []
     for _ in range(replicates // batch):
-        samples = [draw(rng, (batch, rows)) for _ in range(2)]
-        poisson = bare_poisson(np, *samples[0])
-        for coef, size in ((poisson, 1e12), _bare_negbin(*samples[0], poisson)):
-            found += [measured(_walked_ends(np.exp((x @ coef[..., None])[..., 0]), size), y) for x, y in samples]
+        train, test = (draw(rng, (batch, rows)) for _ in range(2))
+        poisson = bare_poisson(np, *train)
+        if whole:
+            true_mean = np.exp(test[0] @ [1.0, 0.4, -0.3, 0.2])
+            _probability(_walked_ends(true_mean, 2.0), true_mean, 2.0)
+        for coef, size in ((poisson, 1e12), _bare_negbin(*train, poisson)):
+            for x, y in (train, test):
+                mean = np.exp((x @ coef[..., None])[..., 0])
+                found.append(measured(ends := _walked_ends(mean, size), y))
+                if whole:
+                    _rest_of_the_coverage_group(ends, y, mean, size)
+            if whole:
+                _probability(ends, true_mean, 2.0)
     return np.mean(found, axis=0)

@@ -15,23 +15,35 @@ SIMCOUNT = [sys.executable, "-m", "simcount"]
 COMPARISON = ["work", "simcount", "fastest peer", "ratio", "other peers (ratio)"]
 
 
-def best(work, per=1, repeats=3):
-    """The least of several timings, after one run to warm up."""
-    times = []
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        for _ in range(repeats + 1):
+def clock(work, per=1):
+    """A function that does the work, and returns its seconds for each of `per` items."""
+
+    def timed():
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             began = time.perf_counter()
             work()
-            times.append(time.perf_counter() - began)
-    return min(times[1:]) / per
+            return (time.perf_counter() - began) / per
+
+    return timed
+
+
+def race(clocks, rounds=4):
+    """The least time of each. They take turns, so that a busy spell hits them all alike."""
+    clocks = {name: timed for name, timed in clocks.items() if timed}
+    laps = [{name: timed() for name, timed in clocks.items()} for _ in range(rounds)]
+    return {name: min(lap[name] for lap in laps) for name in clocks}
 
 
 def process(command, **options):
     """The seconds, peak megabytes and output of a command."""
     began = time.perf_counter()
     child = subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True, **options
+        list(map(str, command)),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+        **options,
     )
     output = child.stdout.read()
     _, status, usage = os.wait4(child.pid, 0)
@@ -41,13 +53,16 @@ def process(command, **options):
 
 
 def in_r(*arguments):
-    """The seconds that peers.R reports, or None without R."""
-    rscript = shutil.which("Rscript")
-    return float(process([rscript, HERE / "peers.R", *arguments])[2]) if rscript else None
+    """A clock for peers.R, or None without R."""
+    if rscript := shutil.which("Rscript"):
+        return lambda: float(process([rscript, HERE / "peers.R", *arguments])[2])
+    return None
 
 
 def duration(seconds):
-    scale, unit = next(pair for pair in ((1, "s"), (1e-3, "ms"), (1e-6, "µs"), (0, "ns")) if seconds >= pair[0])
+    scale, unit = next(
+        pair for pair in ((1, "s"), (1e-3, "ms"), (1e-6, "µs"), (0, "ns")) if seconds >= pair[0]
+    )
     return f"{seconds / (scale or 1e-9):.3g} {unit}"
 
 
@@ -56,9 +71,14 @@ def times(ratio):
 
 
 def compared(work, ours, peers):
-    (name, fastest), *others = sorted(((n, s) for n, s in peers.items() if s), key=lambda peer: peer[1])
+    (name, fastest), *others = sorted(peers.items(), key=lambda peer: peer[1])
     rest = ", ".join(f"{other} ({times(seconds / ours)})" for other, seconds in others)
     return [work, duration(ours), f"{name}, {duration(fastest)}", times(fastest / ours), rest]
+
+
+def raced(work, ours, peers, rounds=4):
+    seconds = race({"simcount": ours} | peers, rounds)
+    return compared(work, seconds.pop("simcount"), seconds)
 
 
 def speed_study(rows=200, intercept=1.0, size=2, covariates=3, procedure="plugin", **changes):
@@ -69,4 +89,8 @@ def speed_study(rows=200, intercept=1.0, size=2, covariates=3, procedure="plugin
     config["truth"]["coefficients"]["Intercept"] = intercept
     for model in config["models"].values():
         model["formula"] = " + ".join(names)
-    return config | {"train": {"rows": rows}, "test": {"rows": rows}, "procedures": {"p": procedure}} | changes
+    return (
+        config
+        | {"train": {"rows": rows}, "test": {"rows": rows}, "procedures": {"p": procedure}}
+        | changes
+    )

@@ -2,14 +2,12 @@
 
 import os
 import tempfile
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from timing import ROOT, SIMCOUNT, best, duration, process, speed_study
+from timing import ROOT, SIMCOUNT, duration, process, speed_study
 
-import simcount
 from simcount.config.files import as_toml
 
 EVERY_KERNEL = """
@@ -23,7 +21,8 @@ simcount.assess(forecast, [1, 5, 2, 90]), forecast.sf(500)
 def wide_table(path, rows):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(rows, 25)).round(4)).add_prefix("x")
-    frame["region"], frame["years"] = rng.choice(list("abcde"), rows), rng.uniform(0.5, 2, rows).round(2)
+    frame["region"] = rng.choice(list("abcde"), rows)
+    frame["years"] = rng.uniform(0.5, 2, rows).round(2)
     frame["n"] = rng.poisson(frame.years * np.exp(0.5 + 0.3 * frame.x0) * rng.gamma(2, 0.5, rows))
     frame.to_csv(path, index=False)
 
@@ -34,7 +33,9 @@ def rows():
         folder, readme_study = Path(name), ROOT / "configs" / "coverage.toml"
 
         def timed(work, *arguments, repeats=1, **options):
-            seconds, megabytes, _ = min(process([*SIMCOUNT, *arguments], cwd=folder, **options) for _ in range(repeats))
+            seconds, megabytes, _ = min(
+                process([*SIMCOUNT, *arguments], cwd=folder, **options) for _ in range(repeats)
+            )
             return [work, duration(seconds), f"{megabytes:,.0f} MB"]
 
         def empty_cache(name):
@@ -42,20 +43,22 @@ def rows():
 
         yield timed("`simcount --help`", "--help", repeats=5)
         (folder / "tiny.toml").write_text(as_toml(speed_study(30, replications=20)))
-        yield timed("a tiny study, without its report", "run", "tiny.toml", "--no-report", repeats=3)
+        yield timed(
+            "a tiny study, without its report", "run", "tiny.toml", "--no-report", repeats=3
+        )
         seconds, megabytes, _ = process([SIMCOUNT[0], "-c", EVERY_KERNEL], env=empty_cache("first"))
         yield ["compiling every kernel", duration(seconds), f"{megabytes:,.0f} MB"]
-        yield timed("the README's study, with compilation and report", "run", readme_study, env=empty_cache("second"))
+        yield timed(
+            "the README's study, with compilation and report",
+            "run",
+            readme_study,
+            env=empty_cache("second"),
+        )
         yield timed("the same once compiled", "run", readme_study, "--out", "again")
         yield timed("its report alone", "report", "again", repeats=2)
         for rows in (100_000, 1_000_000):
             wide_table(folder / "wide.csv", rows)
             arguments = "wide.csv", "--formula", "n ~ .", "--exposure", "years", "--overwrite"
-            yield timed(f"a 5-fold `simcount check` of {rows:,} rows and 30 terms", "check", *arguments)
-        for procedure in ("plugin", "integrated", "draws"):
-            replicates = {"plugin": 8192, "integrated": 2048, "draws": 512}[procedure]
-            alone, default = (
-                best(partial(simcount.run, speed_study(procedure=procedure, statistics=groups), workers=1, replications=replicates), replicates)
-                for groups in (["coverage"], None)
+            yield timed(
+                f"a 5-fold `simcount check` of {rows:,} rows and 30 terms", "check", *arguments
             )
-            yield [f"a replicate with `{procedure}` on one core: coverage alone, then the seven default groups", f"{duration(alone)}, {duration(default)}", ""]
