@@ -162,6 +162,12 @@ class CrossValidation:
             for one, part in zip(own, parts, strict=True)
         ]
 
+    def _enter(self, ledger: Ledger, scene: Scene, model: int, procedure: int, sample: str) -> None:
+        if forecasts := self._forecasts(sample, model, procedure):
+            case = ledger.enter_forecasts(scene, forecasts, model, procedure, sample, slice(None))
+            if sample == "test" and case.whole_totals:
+                self.totals[model, procedure] = case.whole_totals
+
     def measure(self, ledger: Ledger, measures: Measures, strata: Labels | None) -> None:
         for sample, model in itertools.product(self.parts, range(len(self.models))):
             positions = self.positions(sample)
@@ -170,9 +176,4 @@ class CrossValidation:
                 scene.strata = strata.codes[:, positions], len(strata.levels)
             ledger.enter_model(scene, model, sample, slice(None))
             for procedure in range(len(self.procedures)):
-                if forecasts := self._forecasts(sample, model, procedure):
-                    case = ledger.enter_forecasts(
-                        scene, forecasts, model, procedure, sample, slice(None)
-                    )
-                    if sample == "test" and case.whole_totals:
-                        self.totals[model, procedure] = case.whole_totals
+                self._enter(ledger, scene, model, procedure, sample)

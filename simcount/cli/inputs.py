@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
+import pyarrow
 
 from simcount.analysis.observed import Roles
 from simcount.data.files import TableFile
@@ -25,7 +26,11 @@ def read_training(
     file = TableFile(arguments.data, named, arguments.decimal)
     spelling = {folded(name): name for name in named}
     found = roles([spelling.get(folded(name), name) for name in file.names])
-    return found, file.frame([*found.names, *filter(None, also)], found.labels)
+    frame = file.frame([*found.names, *filter(None, also)], found.labels)
+    # Arrow would otherwise hold on to the memory of the file's text, where numpy cannot use it.
+    del file
+    pyarrow.default_memory_pool().release_unused()
+    return found, frame
 
 
 def open_other(

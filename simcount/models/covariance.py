@@ -11,6 +11,8 @@ from simcount.kernels.design import means
 from simcount.kernels.fitting.batch import Estimates
 from simcount.models.rows import Rows, sum_by
 
+_TILE = 2048
+
 
 def _power(matrix: Floats, exponent: float) -> Floats:
     """Of a symmetric matrix that may be singular."""
@@ -20,6 +22,15 @@ def _power(matrix: Floats, exponent: float) -> Floats:
 
 def _gram(vectors: Floats) -> Floats:
     return vectors @ vectors.swapaxes(1, 2)
+
+
+def log_mean_variance(root: Floats, x: Floats) -> Floats:
+    """x'Vx for each row, a few rows at a time so that a large design is not copied."""
+    variance = np.empty((len(root), x.shape[2]))
+    for start in range(0, x.shape[2], _TILE):
+        whitened = root @ x[..., start : start + _TILE]
+        variance[:, start : start + _TILE] = np.einsum("rti,rti->ri", whitened, whitened)
+    return variance
 
 
 def covariance_root(kind: str, estimates: Estimates, rows: Rows, y: Floats) -> Floats:

@@ -12,7 +12,7 @@ from simcount.config.models import ModelOptions
 from simcount.errors import FitError
 from simcount.kernels.design import means
 from simcount.kernels.fitting.batch import BOUNDARY, FAILED, SEPARATED, Estimates, fit_batch
-from simcount.models.covariance import covariance_root, dependence_within_clusters
+from simcount.models.covariance import covariance_root, dependence_within_clusters, log_mean_variance
 from simcount.models.existence import find_separation, why_no_estimate
 from simcount.models.rows import Rows
 
@@ -111,8 +111,7 @@ class Fits:
         return np.linalg.norm(self.root, axis=1)
 
     def log_mean_se(self, x: Floats) -> Floats:
-        whitened = self.root @ x
-        return np.sqrt(np.einsum("rti,rti->ri", whitened, whitened))
+        return np.sqrt(log_mean_variance(self.root, x))
 
     @property
     def weight(self) -> Floats:
@@ -122,8 +121,7 @@ class Fits:
     @cached_property
     def hidden_dispersion(self) -> Floats:
         """What fitting the coefficients takes off the dispersion's score: sum(w leverage) / 2."""
-        whitened = (self.estimates.root @ self.rows.x) * self.weight[:, None]
-        return np.einsum("rti,rti->r", whitened, whitened) / 2
+        return (log_mean_variance(self.estimates.root, self.rows.x) * self.weight**2).sum(1) / 2
 
     @cached_property
     def dependence(self) -> Floats:

@@ -9,8 +9,12 @@ from simcount.models.fits import Fits, estimate
 from simcount.models.rows import Rows
 from simcount.procedures.base import Forecaster
 
-# The likelihood is evaluated at this many sizes, and summarized by a Gauss rule on this many.
-_PROFILE_POINTS = 16
+# The likelihood is needed at these shares of the plausible range of sizes.
+_legendre, _WIDTHS = np.polynomial.legendre.leggauss(16)
+_PLACES = np.r_[0, (_legendre + 1) / 2]
+_FEW_PLACES = (np.polynomial.chebyshev.chebpts1(5) + 1) / 2
+_FROM_FEW = np.linalg.solve(np.vander(_FEW_PLACES).T, np.vander(_PLACES / _PLACES[-1], 5).T)
+# It is then summarized by a Gauss rule on this many.
 _SIZE_NODES = 5
 # The Poisson's prior mass over the prior density beside it: what a half-normal with one row's
 # information would give. That information is 1/2, as for the log of any variance.
@@ -63,6 +67,19 @@ def _adjusted_likelihood(fits: Fits, dispersion: Floats) -> Floats:
     return np.where(held.status == OK, held.loglik + volume, -np.inf).reshape(dispersion.shape)
 
 
+def _profile(fits: Fits, s: Floats, typical: Floats) -> Floats:
+    """The adjusted likelihood at the points s, which start at the low end of their range."""
+    logs, low, width = np.empty(s.shape), s[:, :1], s[:, -1:] - s[:, :1]
+    # Large samples leave a narrow range, where a few refits give the rest to 1e-4.
+    narrow = (width < np.minimum(low / 2, 0.2))[:, 0]
+    for chosen in filter(np.any, (narrow, ~narrow)):
+        some = slice(None) if chosen.all() else chosen
+        points = (low + width * _FEW_PLACES if chosen is narrow else s)[some]
+        found = _adjusted_likelihood(fits.take(some), np.expm1(points) / typical[some, None])
+        logs[some] = found @ _FROM_FEW if chosen is narrow else found
+    return logs
+
+
 def _gauss_rule(points: Floats, mass: Floats, nodes: int) -> tuple[Floats, Floats]:
     """The nodes and weights that match the first 2 * nodes moments of each discrete measure."""
     total = mass.sum(axis=1, keepdims=True)
@@ -84,12 +101,11 @@ def size_posterior(fits: Fits) -> tuple[Floats, Floats]:
     """Dispersions and their weights, each (replicates, 1 + nodes). The first is the Poisson."""
     typical = _typical_mean(fits)
     low, high = (end[:, None] for end in _plausible_range(fits, typical))
-    places, widths = np.polynomial.legendre.leggauss(_PROFILE_POINTS)
-    s = np.c_[low, low + (high - low) * (places + 1) / 2]
-    prior = np.c_[_POISSON_MASS * (low == 0), (high - low) / 2 * widths] * np.exp((s - low) / 2)
-    logs = _adjusted_likelihood(fits, np.expm1(s) / typical[:, None])
+    s = low + (high - low) * _PLACES
+    prior = np.c_[_POISSON_MASS * (low == 0), (high - low) / 2 * _WIDTHS] * np.exp((s - low) / 2)
     # Where no refit succeeds, the weights come out NaN and the forecast is counted as failed.
     with np.errstate(invalid="ignore"):
+        logs = _profile(fits, s, typical)
         mass = prior * np.exp(logs - logs.max(axis=1, keepdims=True))
     s, weight = _gauss_rule(s[:, 1:], np.nan_to_num(mass[:, 1:]) + 1e-300, _SIZE_NODES)
     weight = np.c_[mass[:, 0], weight]

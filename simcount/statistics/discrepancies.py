@@ -15,6 +15,7 @@ from scipy.special import chdtrc, ndtr, xlogy
 from simcount.arrays import Floats, Ints
 from simcount.distributions.mixture import Mixture
 from simcount.kernels.fitting.likelihood import dispersion_scores
+from simcount.models.covariance import log_mean_variance
 from simcount.models.information import dispersion_information
 from simcount.models.rows import sum_by
 from simcount.statistics.evidence import Estimation, Scene
@@ -44,6 +45,15 @@ def _two_sided(z: Floats) -> Outcome:
 def _standardized(excess: Floats, known: Floats, estimation: Floats) -> Floats:
     variance = known + estimation
     return excess / np.sqrt(np.where(variance > _LEAST_FREEDOM * known, variance, np.inf))
+
+
+def _cdf_and_slope(counts: Floats, mean: Floats, dispersion: Floats) -> tuple[Floats, Floats]:
+    """The slope is in the log mean."""
+    found = Mixture.of(mean, row_dispersion=dispersion).survey((), counts)
+    slope = (found.below - found.at) * (mean / (1 + dispersion * mean))
+    slope *= 1 + dispersion * counts
+    # A view would keep the rest of the survey in memory.
+    return found.at.copy(), slope
 
 
 def _dispersion_variance(estimation: Estimation) -> Floats:
@@ -116,10 +126,11 @@ class Discrepancies:
         """
         shift, variance = np.zeros((2, len(weight)))
         for (fits, new, kind), rows, unsure in self._runs():
-            whitened = (fits.estimates.root @ new.x) * weight[:, None, rows]
-            gains = np.einsum("rti,rti->ri", whitened, whitened)
+            root = fits.estimates.root
+            gains = log_mean_variance(root, new.x) * weight[:, rows] ** 2
             shift += gains.sum(axis=1) / (-2 if kind == "in sample" else 2)
             if kind == "held out":
+                whitened = (root @ new.x) * weight[:, None, rows]
                 variance += ((whitened @ whitened.swapaxes(1, 2)) ** 2).sum(axis=(1, 2)) / 2
                 variance += (gains * weight[:, rows]).sum(axis=1)
                 shift += information[:, rows].sum(axis=1) * unsure * fits.hidden_dispersion
@@ -153,20 +164,17 @@ class Discrepancies:
         mean, dispersion = self.scene.mean, self.dispersion + 0 * self.scene.mean
         counts = np.array([0.0, *(edge - 1 for edge in self.scene.measures.categories if edge)])
         counts = counts[:, None, None]
-        found = Mixture.of(mean, row_dispersion=dispersion).survey((), counts)
-        by_log_mean = (
-            (found.below - found.at) * mean * (1 + dispersion * counts) / (1 + dispersion * mean)
-        )
-        by_dispersion = np.zeros(found.at.shape)
+        at, by_log_mean = _cdf_and_slope(counts, mean, dispersion)
+        by_dispersion = np.zeros(at.shape)
         if np.any(self._dispersion_variances):
             nudge = 1e-5 * (dispersion + 1 / (1 + mean))
-            nudged = Mixture.of(mean, row_dispersion=dispersion + nudge).survey((), counts)
-            by_dispersion = (nudged.at - found.at) / nudge
-        cdf = found.at.swapaxes(0, 1)
+            nudged = Mixture.of(mean, row_dispersion=dispersion + nudge)
+            by_dispersion = (nudged.cdf(counts) - at) / nudge
+        cdf = at.swapaxes(0, 1)
         joint = np.triu(cdf @ (1 - cdf).swapaxes(1, 2))
         known = joint + np.triu(joint, 1).swapaxes(1, 2)
         estimation = self.from_estimation(by_log_mean, by_dispersion)
-        return _Cumulative((self.scene.y <= counts) - found.at, cdf.sum(axis=2), known, estimation)
+        return _Cumulative((self.scene.y <= counts) - at, cdf.sum(axis=2), known, estimation)
 
     def zeros(self) -> Outcome:
         """By a binomial deviance, since the plain difference fails when few are expected."""

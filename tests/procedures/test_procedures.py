@@ -119,6 +119,21 @@ def test_the_size_posterior_is_its_formula():
     np.testing.assert_allclose(ours, exact[1:] / exact[0], atol=2e-4)
 
 
+@pytest.mark.parametrize("rows", [7000, 50_000])
+def test_the_size_posterior_of_a_large_sample(rows):
+    y = np.random.default_rng(0).negative_binomial(2, 0.1, rows)
+    found, (values, tally) = simcount.fit("y ~ 1", {"y": y}), np.unique(y, return_counts=True)
+    s = np.log1p(y.mean() / found.size) + np.linspace(-10, 10, 801) / np.sqrt(rows)
+    loglik = [tally @ scipy_counts(y.mean(), y.mean() / np.expm1(at)).logpmf(values) for at in s]
+    # The prior and the intercept's standard error each go as exp(s / 2).
+    exact = np.exp(loglik - np.max(loglik) + s)
+    dispersion, weight = (part[0] for part in size_posterior(found.fits))
+    ours, center = np.log1p(y.mean() * dispersion), np.average(s, weights=exact)
+    spread = np.sqrt(np.average((s - center) ** 2, weights=exact))
+    assert weight @ ours == pytest.approx(center, abs=1e-3 * spread)
+    assert np.sqrt(weight @ (ours - center) ** 2) == pytest.approx(spread, rel=1e-3)
+
+
 def test_integrated_honours_a_fixed_size():
     y = np.array([3, 0, 9, 4, 1, 7])
     forecast = simcount.fit("y ~ 1", {"y": y}, size=2).predict({"row": [0]})
