@@ -6,8 +6,8 @@ import time
 from functools import partial
 from pathlib import Path
 
-import psutil
-from distributed import Client, LocalCluster
+import numpy as np
+from distributed import Client, LocalCluster, SubprocessCluster
 from timing import SIMCOUNT, clock, duration, process, race, speed_study
 
 import simcount
@@ -40,39 +40,31 @@ def speedups():
             yield [f"two {way} over one, {name}", f"{seconds[0] / seconds[1]:.2f}x"]
 
 
+def spent(client):
+    """Tasks so far, and the CPU seconds of the scheduler and of the client."""
+    remote = client.run_on_scheduler(
+        lambda dask_scheduler: (dask_scheduler.n_tasks, time.process_time())
+    )
+    return np.array([*remote, time.process_time()])
+
+
 def task_costs():
-    """The scheduler and the client share this process, so its CPU time is theirs together."""
-    usual = execute.CLUSTER_TASK_SECONDS
-    config = speed_study(statistics=None, replications=256 * 600)
-    with LocalCluster(n_workers=2, **LOCAL) as cluster, Client(cluster) as client:
+    usual, costs = execute.CLUSTER_TASK_SECONDS, []
+    config = speed_study(statistics=None, replications=256 * 1000)
+    with SubprocessCluster(n_workers=2, **LOCAL) as cluster, Client(cluster) as client:
         simcount.run(config, client=client, replications=5000)
-        costs = []
         for length in (usual, 0.01):
-            execute.CLUSTER_TASK_SECONDS = length
-            before = (
-                cluster.scheduler.n_tasks,
-                sum(psutil.Process().cpu_times()[:2]),
-                time.thread_time(),
-            )
+            execute.CLUSTER_TASK_SECONDS, before = length, spent(client)
             simcount.run(config, client=client)
-            after = (
-                cluster.scheduler.n_tasks,
-                sum(psutil.Process().cpu_times()[:2]),
-                time.thread_time(),
-            )
-            costs.append([new - old for new, old in zip(after, before, strict=True)])
+            costs.append(spent(client) - before)
     execute.CLUSTER_TASK_SECONDS = usual
     # The difference between many tasks and few leaves out heartbeats and other idle costs.
-    tasks, whole, own = (many - few for few, many in zip(*costs, strict=True))
-    yield ["CPU for a task in the client's main thread", duration(own / tasks)]
-    yield [
-        "CPU for a task in the scheduler and the client's network thread",
-        duration((whole - own) / tasks),
-    ]
-    yield [
-        f"workers that would saturate even one process running both, at {usual:g} s a task",
-        f"{usual * tasks / whole:,.0f}",
-    ]
+    tasks, *seconds = costs[1] - costs[0]
+    for who, cost in zip(("scheduler", "client"), seconds, strict=True):
+        yield [
+            f"a task's CPU time in the {who}, and the workers that would saturate it",
+            f"{duration(cost / tasks)}, {usual * tasks / cost:,.0f} workers",
+        ]
 
 
 def growth():

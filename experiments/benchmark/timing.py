@@ -1,6 +1,5 @@
 """Clocks, memory, and the shape of a row of results."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -13,6 +12,14 @@ HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 SIMCOUNT = [sys.executable, "-m", "simcount"]
 COMPARISON = ["work", "simcount", "fastest peer", "ratio", "other peers (ratio)"]
+# A child's peak memory starts from its parent's, so commands get a small parent.
+LAUNCHER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+seconds = time.perf_counter() - began
+print("", seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, sep="\\t")
+"""
 
 
 def clock(work, per=1):
@@ -37,19 +44,10 @@ def race(clocks, rounds=4):
 
 def process(command, **options):
     """The seconds, peak megabytes and output of a command."""
-    began = time.perf_counter()
-    child = subprocess.Popen(
-        list(map(str, command)),
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        text=True,
-        **options,
-    )
-    output = child.stdout.read()
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed")
-    return time.perf_counter() - began, usage.ru_maxrss / 1e3, output
+    launched = [sys.executable, "-c", LAUNCHER, *map(str, command)]
+    done = subprocess.run(launched, capture_output=True, text=True, check=True, **options)
+    output, seconds, kilobytes = done.stdout.rsplit("\t", 2)
+    return float(seconds), int(kilobytes) / 1e3, output
 
 
 def in_r(*arguments):

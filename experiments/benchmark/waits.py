@@ -41,8 +41,7 @@ def rows():
         def empty_cache(name):
             return os.environ | {"NUMBA_CACHE_DIR": str(folder / name)}
 
-        # A child's peak starts from this process's own, which is more than --help needs.
-        yield [*timed("`simcount --help`", "--help", repeats=5)[:2], ""]
+        yield timed("`simcount --help`", "--help", repeats=5)
         (folder / "tiny.toml").write_text(as_toml(speed_study(30, replications=20)))
         yield timed(
             "a tiny study, without its report", "run", "tiny.toml", "--no-report", repeats=3

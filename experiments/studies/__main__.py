@@ -12,6 +12,7 @@ NAMES = (
     "procedures",
     "discreteness",
     "wrong_family",
+    "false_alarms",
     "optimism",
     "totals",
     "changed_population",

@@ -12,7 +12,11 @@ from simcount.config.models import ModelOptions
 from simcount.errors import FitError
 from simcount.kernels.design import means
 from simcount.kernels.fitting.batch import BOUNDARY, FAILED, SEPARATED, Estimates, fit_batch
-from simcount.models.covariance import covariance_root, dependence_within_clusters, log_mean_variance
+from simcount.models.covariance import (
+    covariance_root,
+    dependence_within_clusters,
+    log_mean_variance,
+)
 from simcount.models.existence import find_separation, why_no_estimate
 from simcount.models.rows import Rows
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 # A task's length bounds the work that a kill loses. On a cluster, longer ones spare the scheduler.
 THREAD_TASK_SECONDS = 0.5
-CLUSTER_TASK_SECONDS = 3.0
+CLUSTER_TASK_SECONDS = 4.0
 _OVERRUN = 1.5
 
 
