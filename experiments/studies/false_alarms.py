@@ -12,7 +12,7 @@ RIGHT = {
 
 
 def main():
-    result = run("false_alarms").sel(sample="test")
+    result = run("false_alarms").sel(sample="test").squeeze(drop=True)
     means = [f"{mean:.2g}" for mean in np.exp(result.intercept.values)]
     rates = 100 * result.rejection_rate.assign_coords(intercept=means)
     table = pd.concat(
@@ -35,9 +35,9 @@ def main():
         f"""At the 5% level, with 500 training and 500 held-out rows, the rates at means near 3 run
         from {table.xs("2.7", level=1).min().min():.1f}% to
         {table.xs("2.7", level=1).max().max():.1f}%, and the highest anywhere is
-        {table.max().max():.1f}%. At large means the test of zeros has almost none to count, and
-        rejects too seldom. So does the default set of categories, 0 to 3 or more, which a study
-        should then replace. With too few rows in them, the test of frequencies has no result.""",
+        {table.max().max():.1f}%, for the dispersion of sparse negative-binomial counts. Where
+        small counts hardly occur, the test of zeros rejects too seldom, and the test of
+        frequencies has no result unless the study sets categories that suit its counts.""",
         f"""Held-out rejection rates in percent. Their Monte Carlo error is about
         {percent(result.rejection_rate_mcse.sel(size=np.inf).median())}.""",
         markdown(table.map(lambda rate: "none" if np.isnan(rate) else rate)),

@@ -77,7 +77,7 @@ def _moments(column: Column, name: str, index: pd.Index) -> AnyArray:
     )
     words = np.array(column.levels, object)[column.codes[0]]
     refuse_rows(dates.isna()[column.codes[0]], words, index, repr(name), cause)
-    return dates.values[column.codes[0]]
+    return dates.tz_convert(None).to_numpy()[column.codes[0]]
 
 
 def _forward(observed: Observed, folds: int, time: str) -> Scheme:

@@ -123,7 +123,9 @@ def read_workbook(path: Path, wanted: Collection[str]) -> Sheet:
     """From the first sheet that has the most of the wanted columns."""
     try:
         with python_calamine.CalamineWorkbook.from_path(path) as book:
-            sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
+            sheets = [
+                book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+            ]
     except python_calamine.CalamineError as error:
         raise InputError(f"{path} cannot be read as a workbook: {error}.") from None
 

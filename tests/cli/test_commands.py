@@ -58,7 +58,7 @@ def test_simulate(command):
     printed = command("simulate", "study.toml", "--replicate", 7, "--cell", "n=30", "size=inf").out
     expected = simcount.simulate("study.toml", 7, n=30, size=np.inf)
     pd.testing.assert_frame_equal(
-        pd.read_csv(io.StringIO(printed), float_precision="round_trip"), expected, check_exact=True
+        pd.read_csv(io.StringIO(printed), engine="pyarrow"), expected, check_exact=True
     )
     assert (
         "Say which value of 'size'"
