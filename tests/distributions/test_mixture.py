@@ -119,3 +119,17 @@ def test_wild_draws_end_in_finite_answers():
     mixture, _ = drawn(1e3, 200.0, 5.0, 3.0)
     found = mixture.survey(PROBABILITIES, [7.0], rps=True)
     assert all(np.isfinite(part).all() for part in found)
+
+
+@pytest.mark.parametrize(("mean", "spread"), [(300, 2), (1e5, 1), (1e7, 0.2)])
+def test_the_score_of_narrow_draws_far_apart(mean, spread):
+    mixture, (means, _, _) = drawn(mean, spread, 0, 0)
+    pmf = np.zeros(int(1.1 * means.max()))
+    for own in means:
+        near = np.arange(max(int(own - 7 * own**0.5), 0), int(own + 7 * own**0.5) + 9)
+        pmf[near] += stats.poisson.pmf(near, own) / len(means)
+    misses = pmf.cumsum()
+    misses[int(mean) :] -= 1
+    assert mixture.survey((), [mean], rps=True).rps.item() == pytest.approx(
+        misses @ misses, rel=1e-4
+    )
