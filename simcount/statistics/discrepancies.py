@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, ndtr, xlogy
+from scipy.special import chdtrc, ndtr, ndtri, stdtr, xlogy
 
 from simcount.arrays import Floats, Ints
 from simcount.distributions.mixture import Mixture
@@ -25,6 +25,9 @@ TESTS = ("total", "zeros", "frequencies", "dispersion")
 _LEAST_FREEDOM = 0.02
 # Categories are merged until each expects this many rows, for the chi-square to hold.
 _LEAST_EXPECTED = 5
+# Simulated in small samples, the statistics have about the tails of a t with this many spare
+# training rows to each degree of freedom.
+_ROWS_PER_DEGREE = 4
 
 Outcome = tuple[Floats, Floats]  # z, positive for more than expected, and the p-value
 
@@ -228,9 +231,24 @@ class Discrepancies:
         )
 
 
+def _tempered(p_values: Floats, estimations: list[Estimation]) -> Floats:
+    """A fitted size, or fitting in folds, gives heavier tails than first-order theory knows of."""
+    spare = [
+        fits.y.shape[1] - fits.estimates.coef.shape[1]
+        for fits, _, kind in estimations
+        if kind == "cross-validated" or (kind == "held out" and fits.options.estimates_size)
+    ]
+    if not spare:
+        return p_values
+    return 2 * stdtr(max(min(spare), 1) / _ROWS_PER_DEGREE, ndtri(p_values / 2))
+
+
 def run_tests(scene: Scene) -> Floats | None:
     """z and the p-value, as (2, tests, replicates)."""
     if scene.dispersion is None:
         return None
     found = Discrepancies(scene, scene.dispersion)
-    return np.stack([found.total(), found.zeros(), found.frequencies(), found.overdispersion()], 1)
+    z, p_values = np.stack(
+        [found.total(), found.zeros(), found.frequencies(), found.overdispersion()], axis=1
+    )
+    return np.stack([z, _tempered(p_values, scene.estimation)])
