@@ -13,6 +13,7 @@ import xarray as xr
 from simcount.analysis.check import Procedures, run_check
 from simcount.analysis.fitted_study import write_fitted_study
 from simcount.analysis.folds import HoldOut
+from simcount.errors import InputError
 from simcount.report.findings import findings
 from simcount.results import store
 from simcount.study.checkpoints import Checkpoints
@@ -112,7 +113,8 @@ def check(
     >>> result.coverage.sel(procedure="integrated", sample="test").values.round(1).ravel()
     array([0.7, 1. ])
     """
-
+    if write_study is not None and Path(write_study).suffix.lower() != ".toml":
+        raise InputError(f"A study is written as TOML, so {write_study} must end in .toml.")
     hold_out = HoldOut(split, test, folds, time, cluster, seed)
     measuring = {
         "levels": np.atleast_1d(levels),

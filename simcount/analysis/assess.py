@@ -12,7 +12,7 @@ from simcount.analysis.fitted_forecast import FittedForecast
 from simcount.arrays import AnyArray, Floats
 from simcount.config.schema import checked
 from simcount.config.settings import Measures
-from simcount.data.frames import is_missing, read_columns, refuse_bad_counts
+from simcount.data.frames import is_missing, read_columns, refuse_bad_counts, refuse_other_order
 from simcount.data.strata import strata_of
 from simcount.distributions.forecast import Forecast
 from simcount.distributions.mixture import single_dispersion
@@ -94,6 +94,8 @@ def assess(
     time = np.ones(y.shape) if exposure is None else _by_row(exposure, forecast.shape, "exposures")
     scene, marks = Scene(measures, y, mean, time, single_dispersion(forecast.distribution)), []
     if isinstance(forecast, FittedForecast):
+        refuse_other_order(counts, forecast.index, "the counts")
+        refuse_other_order(by, forecast.index, "`by`")
         fits, rows = forecast.fits, forecast.rows
         seen = np.array_equal(rows.x, fits.rows.x) and np.array_equal(y, fits.y)
         scene.estimation = [Estimation(fits, rows, "in sample" if seen else "held out")]

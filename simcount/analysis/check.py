@@ -18,7 +18,7 @@ from simcount.config.schema import checked
 from simcount.config.settings import SAMPLES, Measures
 from simcount.data.columns import digest_of
 from simcount.data.design import Design
-from simcount.data.frames import as_frame
+from simcount.data.frames import as_frame, boolean_columns
 from simcount.data.strata import strata_of
 from simcount.errors import InputError
 from simcount.kernels.fitting.batch import STATUSES
@@ -90,7 +90,14 @@ def run_check(
     frame, specs = as_frame(data), _procedures(procedures)
     measures = checked(Measures, measuring | {"statistics": ON_REAL_DATA})
     cluster, by = hold_out.cluster, measures.by
-    roles = Roles.parse(formula, frame.columns, exposure, cluster, [hold_out.split])
+    roles = Roles.parse(
+        formula, frame.columns, exposure, cluster, [hold_out.split], boolean_columns(frame)
+    )
+    if roles.formula.outcome and by in roles.formula.outcome.variables:
+        raise InputError(
+            f"{by!r} is the outcome. Grouped by it, even a true model over-predicts the low counts "
+            "and under-predicts the high. Report by another column."
+        )
     observed, scheme = hold_out.arrange(roles, frame, by)
     if "categories" not in measures.model_fields_set:
         edges = _categories_for(observed.y[0, scheme.training])

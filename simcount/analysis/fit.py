@@ -19,7 +19,13 @@ from simcount.config.models import Custom, ModelOptions, parse_procedure
 from simcount.config.schema import check_level, checked
 from simcount.data.design import Design
 from simcount.data.expressions import Learnt
-from simcount.data.frames import as_frame, refuse_rows, to_frame
+from simcount.data.frames import (
+    as_frame,
+    boolean_columns,
+    refuse_other_order,
+    refuse_rows,
+    to_frame,
+)
 from simcount.distributions.forecast import Forecast
 from simcount.errors import InputError
 from simcount.kernels.fitting.batch import STATUSES
@@ -30,6 +36,7 @@ from simcount.streams import Streams, generator
 
 
 def _with_exposure(frame: pd.DataFrame, exposure: ArrayLike) -> pd.DataFrame:
+    refuse_other_order(exposure, frame.index, "the exposure")
     try:
         return frame.assign(
             **{GIVEN_EXPOSURE: np.broadcast_to(np.asarray(exposure, float), len(frame))}
@@ -217,6 +224,7 @@ class Fit:
             )
         forecast = FittedForecast.wrap(forecaster.forecast(rows, mean))
         forecast.fits, forecast.rows = self.fits, rows
+        forecast.index = self.observed.index if frame is None else frame.index
         forecast.spans_constant = self.design.spans_constant
         return forecast
 
@@ -249,7 +257,7 @@ def fit(
     frame = as_frame(data)
     if not (exposure is None or isinstance(exposure, str)):
         frame, exposure = _with_exposure(frame, exposure), GIVEN_EXPOSURE
-    roles = Roles.parse(formula, frame.columns, exposure, cluster)
+    roles = Roles.parse(formula, frame.columns, exposure, cluster, booleans=boolean_columns(frame))
     observed = roles.for_fitting(frame)
     if observed.missing:
         warnings.warn(observed.missing_note(), stacklevel=2)

@@ -1,9 +1,11 @@
 """A forecast that remembers its fit."""
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from simcount.arrays import Floats, Ints
+from simcount.data.frames import refuse_other_order
 from simcount.distributions.forecast import Forecast
 from simcount.errors import InputError
 from simcount.models.fits import Fits
@@ -15,6 +17,7 @@ class FittedForecast(Forecast):
 
     fits: Fits
     rows: Rows
+    index: pd.Index
     spans_constant: bool
 
     def _log_mean_errors(self, groups: list[Ints] | None = None) -> Floats:
@@ -32,4 +35,5 @@ class FittedForecast(Forecast):
             raise InputError(
                 f"The total depends on which rows share a cluster. Add the column {cluster!r}."
             )
+        refuse_other_order(by, self.index, "`by`")
         return super().total(by)

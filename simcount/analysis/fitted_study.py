@@ -20,6 +20,7 @@ from simcount.errors import InputError
 from simcount.models.fits import Fits
 from simcount.results.store import whole
 from simcount.truth.coefficients import TrueCoefficients
+from simcount.truth.table import refuse_reserved_names
 
 _LOG_RATE = "fitted_log_rate"
 _HEADER = """\
@@ -60,8 +61,6 @@ def _coefficients(validation: CrossValidation, columns: Columns) -> dict[str, fl
 
 
 def _table(columns: Columns, exposure: Floats) -> pd.DataFrame:
-    if EXPOSURE in columns and not np.array_equal(np.asarray(columns[EXPOSURE]), exposure):
-        raise InputError(f"A study reserves the name {EXPOSURE!r}. Rename that covariate.")
     table = to_frame({**columns, EXPOSURE: exposure}, 0)
     for name in table.select_dtypes("category"):
         table[name] = table[name].cat.remove_unused_categories()
@@ -87,6 +86,7 @@ def write_fitted_study(
     fits, design = validation.whole.fits["negbin"], validation.design
     observed = validation.observed.subset(validation.positions("train"))
     columns = {name: observed.columns[name] for name in design.formula.covariates}
+    refuse_reserved_names(columns, observed.exposure, validation.cluster is not None)
     table = _table(columns, observed.exposure)
     if (coefficients := _coefficients(validation, columns)) is None:
         table[_LOG_RATE] = np.log(fits.fitted / observed.exposure)[0]

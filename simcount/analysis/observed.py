@@ -103,10 +103,14 @@ class Roles:
         exposure: str | None,
         cluster: str | None,
         others: Collection[str | None] = (),
+        booleans: Collection[str] = (),
     ) -> "Roles":
         """A `.` in the formula stands for the available columns that have no other role."""
         parsed = parse_formula(
-            formula, [str(name) for name in available if name], (exposure, cluster, *others)
+            formula,
+            [str(name) for name in available if name],
+            (exposure, cluster, *others),
+            booleans,
         )
         if parsed.outcome is None or not parsed.outcome.variables:
             raise InputError(f"The formula {formula!r} needs an outcome, as in 'count ~ x'.")

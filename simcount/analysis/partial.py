@@ -19,7 +19,7 @@ from simcount.models.rows import Rows
 
 ABSENT = "their level, or combination of terms, does not occur in the training rows"
 ALL_ZERO = "their level, or combination of terms, has only zero counts in the training rows"
-NO_FIT = "the model could not be fitted to the training rows"
+NO_FIT = "the training rows gave no valid fit, or had too few rows or clusters for its covariance"
 TOO_FAR = "they lie so far outside the training rows that the forecast overflows"
 
 

@@ -33,6 +33,10 @@ def _figures(forecast: Forecast, level: float, edges: list[int] | None) -> pd.Da
     return pd.DataFrame(figures).apply(lambda c: c.map("{:.10g}".format) if c.dtype == float else c)
 
 
+def _free_name(name: str, taken: set[str]) -> str:
+    return _free_name(f"{name}_input", taken) if name in taken else name
+
+
 def main(arguments: Namespace) -> None:
     check_level(arguments.level)
     checked(Measures, {"categories": arguments.categories})
@@ -68,5 +72,6 @@ def main(arguments: Namespace) -> None:
         leading = file.as_written()
     figures = _figures(forecast, arguments.level, arguments.categories)
     # The forecast's columns keep their names, so that scripts can rely on them.
-    leading = leading.rename(columns={name: f"{name}_input" for name in figures})
+    taken = {*leading, *figures}
+    leading = leading.rename(columns={name: _free_name(name, taken) for name in figures})
     print_csv(pd.concat([leading, figures], axis=1))

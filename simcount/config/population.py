@@ -24,6 +24,10 @@ _RESERVED = (OUTCOME, EXPOSURE, "Intercept", "sample", "true_mean", "pi")
 FAMILY_PARAMETER = {"negbin": "size", "nb1": "variance_ratio", "underdispersed": "variance_ratio"}
 
 
+def is_reserved(name: str, clustered: bool) -> bool:
+    return name in _RESERVED or (name == CLUSTER and clustered)
+
+
 class Clusters(Table):
     rows: Count = Field(description="Consecutive rows that share an effect.")
     sd: NonNegative = Field(le=5, description="Standard deviation of the log effect.")
@@ -114,7 +118,7 @@ class Population(Table):
     @model_validator(mode="after")
     def _columns_fit_together(self) -> Self:
         for name in self.covariates:
-            if name in _RESERVED or (name == CLUSTER and self.clusters):
+            if is_reserved(name, self.clusters is not None):
                 raise ValueError(f"the covariate name {name!r} is reserved. Choose another.")
         exposure = self.exposure
         unbounded = isinstance(exposure, Normal | StudentT | Categorical) and not self.select

@@ -6,6 +6,7 @@ import unicodedata
 import warnings
 from collections.abc import Iterable
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -51,6 +52,16 @@ def _as_numbers(text: pa.Array, mark: str) -> pa.Array:
     )
 
 
+def ends_in_its_sum(text: pa.Array) -> bool:
+    """Whether the last of several numbers is the sum of the rest, to rounding."""
+    text = _present(text)
+    for mark in _marks_that_fit(text):
+        numbers = _as_numbers(text, mark).to_numpy(False)
+        if len(numbers) > 2 and np.isclose(np.nansum(numbers[:-1]), numbers[-1] or np.nan, 1e-3, 0):
+            return True
+    return False
+
+
 def _numbers(text: pa.Array, name: str, index: pd.Index, marks: set[str]) -> pa.Array | None:
     if marks == {"."}:
         try:
@@ -67,12 +78,12 @@ def _numbers(text: pa.Array, name: str, index: pd.Index, marks: set[str]) -> pa.
 
 
 def _flags(text: pa.Array) -> pa.Array | None:
-    """True and false are 1 and 0, as they are in a data frame or a Parquet file."""
+    """True and false are booleans, as they are in a data frame or a Parquet file."""
     for cells in (text[:_SAMPLE], text):
         codes = pc.index_in(pc.utf8_lower(present := _present(cells)), pa.array(["false", "true"]))
         if codes.null_count > present.null_count:
             return None
-    return pc.cast(codes, pa.float64())
+    return pc.equal(codes, 1)
 
 
 def _essence(label: str) -> str:
@@ -134,7 +145,7 @@ def _refuse_doubtful_labels(labels: pd.Series, text: pa.Array, name: str) -> Non
 def typed(text: pa.Array, name: str, index: pd.Index, marks: set[str], declared: bool) -> pd.Series:
     """`text` is trimmed. `marks` are the file's decimal marks, and `declared` means labels."""
     if (flags := _flags(text)) is not None:
-        return pd.Series(flags.to_numpy(False), index)
+        return pd.Series(flags.to_numpy(False), index, dtype="boolean")
     if declared:
         # Codes such as 3.0 and 3 agree, but 01 and NA keep their spelling.
         plain = pc.match_substring_regex(
@@ -145,7 +156,9 @@ def typed(text: pa.Array, name: str, index: pd.Index, marks: set[str], declared:
         numbers = _numbers(text, name, index, marks)
     if numbers is not None:
         return pd.Series(numbers.to_numpy(False), index)
-    labels = pd.Series(pc.if_else(pc.equal(text, ""), None, text), index, dtype="str")
+    labels = pd.Series(
+        pc.if_else(pc.equal(text, ""), None, pc.utf8_normalize(text, "NFC")), index, dtype="str"
+    )
     if not declared:
         _refuse_doubtful_labels(labels, text, name)
     return labels

@@ -41,7 +41,11 @@ Columns = Mapping[str, Column]
 
 def label_of(value: object) -> str:
     """3 and 3.0 are the same label."""
-    if isinstance(value, float | np.floating) and float(value).is_integer():
+    if (
+        isinstance(value, float | np.floating)
+        and float(value).is_integer()
+        and abs(float(value)) < 1e21
+    ):
         return str(int(value))
     return str(value)
 

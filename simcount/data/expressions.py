@@ -7,7 +7,7 @@ a stranger cannot run code.
 import ast
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -96,6 +96,9 @@ class _Vetter(ast.NodeTransformer):
             return ast.Name(str(node.args[0].value))
         if name not in _KNOWN:
             raise ValueError(f"the function {name!r} is not allowed. {suggestion(name, _KNOWN)}")
+        second = [ast.unparse(a) for a in node.args[1:2] if isinstance(a, ast.Name | ast.Attribute)]
+        if name in FACTOR_FUNCTIONS and set(second) - set(_CONSTANTS):
+            raise ValueError("only treatment contrasts are supported, and a level goes in quotes")
         arguments = [self.visit(argument) for argument in node.args]
         return ast.Call(ast.Name(name), arguments, [self.visit(word) for word in node.keywords])
 
@@ -134,6 +137,29 @@ class Expression:
     def learns(self) -> bool:
         calls = (node for node in ast.walk(self.tree) if isinstance(node, ast.Call))
         return any(ast.unparse(call.func) in TRANSFORMS for call in calls)
+
+    @property
+    def marked_labels(self) -> tuple[str, ...]:
+        """The column x of C(x), but not of C(x > 0), where it is still a number."""
+        if self.function not in FACTOR_FUNCTIONS:
+            return ()
+        inner = self.argument()
+        return inner.variables if isinstance(inner.tree, ast.Name) else inner.marked_labels
+
+    def as_condition(self, booleans: Collection[str]) -> "Expression | None":
+        """The same without any I() around it, if its values are true and false."""
+        if self.function == "I":
+            return self.argument().as_condition(booleans)
+        match self.tree:
+            case ast.Compare() | ast.BoolOp() | ast.UnaryOp(op=ast.Not() | ast.Invert()):
+                return self
+            case ast.Name(id=name) if name in booleans:
+                return self
+        return None
+
+    def as_factor(self) -> "Expression":
+        plain = self.text.isidentifier() or not isinstance(self.tree, ast.Name)
+        return parse_expression(f"C({self.text})" if plain else f"C(`{self.text}`)")
 
     def argument(self) -> "Expression":
         """The first argument of the outermost call."""

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from simcount.data.cells import decimal_marks, typed
+from simcount.arrays import Bools
+from simcount.data.cells import decimal_marks, ends_in_its_sum, typed
 from simcount.data.sheets import Sheet, folded, read_delimited, read_workbook
 from simcount.errors import InputError, suggestion
 
@@ -69,11 +70,7 @@ class TableFile:
             cells = [column[last].as_py() for column in self._columns]
             first = next(filter(None, cells))
             note = filled[last] == 1 and len(cells) > 1 and cells[0] and " " in first
-            total = any(
-                folded(cell).rstrip(":") in _TOTALS and pc.sum(pc.equal(column, cell)).as_py() == 1
-                for cell, column in zip(cells, self._columns, strict=True)
-            )
-            if not (note or total):
+            if not (note or self._is_total(last, keep)):
                 break
             keep[last] = False
             warnings.warn(
@@ -85,6 +82,20 @@ class TableFile:
             )
         if not keep.all():
             self._columns, self._rows = [c.filter(keep) for c in self._columns], self._rows[keep]
+
+    def _is_total(self, last: int, keep: Bools) -> bool:
+        """A row can be labelled "Total" and be data, so it must also add up, or stand apart."""
+        cells = [column[last].as_py() for column in self._columns]
+        if not any(folded(cell).rstrip(":") in _TOTALS for cell in cells):
+            return False
+        columns = [column.filter(keep) for column in self._columns]
+        own = [
+            cell
+            for cell, c in zip(cells, columns, strict=True)
+            if pc.index(c[:-1], cell).as_py() < 0
+        ]
+        named = any(folded(cell).rstrip(":") in _TOTALS for cell in own)
+        return named and ((len(columns[0]) > 2 and "" in own) or any(map(ends_in_its_sum, columns)))
 
     def _position(self, name: str) -> int:
         exact = [i for i, own in enumerate(self.names) if own == name]

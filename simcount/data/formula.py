@@ -4,7 +4,7 @@ import functools
 import itertools
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from formulaic.errors import FormulaicError
@@ -16,7 +16,6 @@ from simcount import limits
 from simcount.arrays import Floats
 from simcount.data.columns import Columns, Labels
 from simcount.data.expressions import (
-    FACTOR_FUNCTIONS,
     QUOTED,
     Expression,
     column,
@@ -48,8 +47,7 @@ class Formula:
     @functools.cached_property
     def declared_labels(self) -> frozenset[str]:
         """The columns that C() or factor() marks as labels."""
-        marked = (f for f in self.factors.values() if f.function in FACTOR_FUNCTIONS)
-        return frozenset(name for factor in marked for name in factor.variables)
+        return frozenset(name for factor in self.factors.values() for name in factor.marked_labels)
 
     def exposure(self, columns: Columns, given: Floats) -> Floats:
         """The given exposure, times the exponential of every offset."""
@@ -116,8 +114,27 @@ def _parse(text: str, available: tuple[str, ...]) -> Formula:
     return Formula(text, outcome, tuple(terms), tuple(term[0].argument() for term in offsets))
 
 
+def _with_conditions_as_factors(formula: Formula, booleans: Collection[str]) -> Formula:
+    """A condition is a factor, as in R. Where that comes to one column of 0 and 1, it stays one."""
+    present = {frozenset(factor.key for factor in term) for term in formula.terms}
+    factors = {
+        factor.key: condition.as_factor()
+        for term in formula.terms
+        for factor in term
+        if (condition := factor.as_condition(booleans))
+        and frozenset(other.key for other in term if other is not factor) not in present
+    }
+    if not factors:
+        return formula
+    terms = (tuple(factors.get(factor.key, factor) for factor in term) for term in formula.terms)
+    return replace(formula, terms=tuple(terms))
+
+
 def parse_formula(
-    text: str, available: Sequence[str] = (), taken: Collection[str | None] = ()
+    text: str,
+    available: Sequence[str] = (),
+    taken: Collection[str | None] = (),
+    booleans: Collection[str] = (),
 ) -> Formula:
     """A `.` stands for the available columns that are not taken for another purpose."""
     if "pi" in available:
@@ -125,9 +142,8 @@ def parse_formula(
         text = re.sub(
             rf"{QUOTED}|(?<![\w.])pi(?![\w.])", lambda m: "`pi`" if m[0] == "pi" else m[0], text
         )
-    if not re.search(r"(?<![\w.])\.(?![\w.])", re.sub(QUOTED, "", text)):
-        return _parse(text, ())
-    formula = _parse(text, tuple(name for name in available if name not in taken))
-    if not formula.factors:
+    dotted = re.search(r"(?<![\w.])\.(?![\w.])", re.sub(QUOTED, "", text))
+    formula = _parse(text, tuple(name for name in available if dotted and name not in taken))
+    if dotted and not formula.factors:
         raise InputError(f"The . in the formula {text!r} has no columns to stand for.")
-    return formula
+    return _with_conditions_as_factors(formula, booleans)

@@ -1,5 +1,6 @@
 """Data frames to columns and back, refusing values that cannot be meant."""
 
+import re
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -10,6 +11,8 @@ from simcount import limits
 from simcount.arrays import AnyArray, Bools, Floats
 from simcount.data.columns import Column, Columns, Labels, label_of
 from simcount.errors import InputError, suggestion
+
+_DATE = re.compile(r"(\d{4}([-/])\d\d\2\d\d|\d\d?([-/.])\d\d?\3(\d{4}|\d\d))([ T]\d.*)?")
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -39,6 +42,21 @@ def refuse_rows(bad: Bools, values: AnyArray, index: pd.Index, name: str, cause:
         )
 
 
+def refuse_other_order(values: Any, index: pd.Index, name: str) -> None:
+    """Values go with rows by position. If a Series' index disagrees, either could be meant."""
+    if not isinstance(values, pd.Series) or len(values) != len(index):
+        return
+    if (
+        not values.index.equals(index)
+        and values.index.isin(index).all()
+        and index.isin(values.index).all()
+    ):
+        raise InputError(
+            f"The index of {name} has the data's rows in another order. Use .loc[data.index] to "
+            "match them by label, or .to_numpy() to match them by position."
+        )
+
+
 def refuse_bad_counts(counts: Floats, index: pd.Index, name: str) -> None:
     refuse_rows(~np.isfinite(counts), counts, index, name, "a count must be finite")
     refuse_rows(counts < 0, counts, index, name, "a count cannot be negative")
@@ -57,12 +75,18 @@ def refuse_stray_words(text: pd.Series, is_number: Bools, name: str) -> None:
         refuse_rows(words, text.to_numpy(object), text.index, repr(name), cause)
 
 
+def _dates_refused(name: str) -> InputError:
+    return InputError(f"{name!r} holds dates or times. Make it a number, or write C({name}).")
+
+
 def _labels(series: pd.Series, name: str, declared: bool) -> Labels:
     if isinstance(series.dtype, pd.CategoricalDtype):
         codes, levels = series.cat.codes.to_numpy(np.int64), series.cat.categories
     else:
         codes, levels = pd.factorize(series, sort=True)
         if not declared and any(str(level)[-1:].isdigit() for level in levels):
+            if all(_DATE.fullmatch(str(level)) for level in levels):
+                raise _dates_refused(name)
             numeric = np.append(pd.notna(pd.to_numeric(levels, errors="coerce")), False)
             refuse_stray_words(series, numeric[codes], name)
     labels = Labels(codes[None], tuple(map(label_of, levels)))
@@ -83,8 +107,12 @@ def _column(series: pd.Series, name: str, declared: bool) -> Column:
         values = series.to_numpy() if plain else series.to_numpy(float, na_value=np.nan)
         return np.asarray(values, np.float64)[None]
     if kind in "mM" and not declared:
-        raise InputError(f"{name!r} holds dates or times. Make it a number, or write C({name}).")
+        raise _dates_refused(name)
     return _labels(series, name, declared)
+
+
+def boolean_columns(frame: pd.DataFrame) -> list[str]:
+    return [str(name) for name, dtype in frame.dtypes.items() if dtype.kind == "b"]
 
 
 def series_named(frame: pd.DataFrame, name: str) -> pd.Series:

@@ -49,4 +49,5 @@ def _banded(column: Floats, bands: int) -> Labels:
     _, codes = np.unique(np.searchsorted(cuts, column), return_inverse=True)
     codes = codes.reshape(column.shape)
     members = (column[codes == code] for code in range(codes.max() + 1))
-    return Labels(codes, tuple(f"{values.min():.6g} to {values.max():.6g}" for values in members))
+    ends = (dict.fromkeys(f"{end:.6g}" for end in (own.min(), own.max())) for own in members)
+    return Labels(codes, tuple(map(" to ".join, ends)))

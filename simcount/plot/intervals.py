@@ -151,6 +151,8 @@ def coverage_width(result: xr.Dataset, **selection: Any) -> Figure:
 def in_sample(result: xr.Dataset, statistic: str = "coverage", **selection: Any) -> Figure:
     """A statistic held out against the same in-sample. The diagonal is where the two agree."""
     result, _ = canvas.select(result, statistic, selection)
+    if result[statistic].sizes.get("sample") != 2:
+        raise InputError(f"This figure needs {statistic!r} both in-sample and held out.")
     share = "coverage" in statistic
     values = (100 * result[statistic] if share else result[statistic]).broadcast_like(
         result["procedure"]

@@ -72,13 +72,15 @@ def load_tables(
     source: Source, cells: Sequence[Cell], wanted: Sequence[str], labels: set[str]
 ) -> Tables:
     tables: Tables = {}
-    for population in (population for cell in cells for population in cell.populations.values()):
+    populations = [population for cell in cells for population in cell.populations.values()]
+    clustered = any(population.clusters for population in populations)
+    for population in populations:
         if population.table and (key := table_key(population)) not in tables:
             path, exposure = key
             frame = read_source(
                 source.frames.get(path, source.folder / path), wanted, exposure, labels
             )
-            tables[key] = own_rows(frame, exposure, labels)
+            tables[key] = own_rows(frame, exposure, labels, clustered)
     return tables
 
 

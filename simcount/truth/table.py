@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from simcount import limits
-from simcount.config.population import EXPOSURE
-from simcount.data.columns import Column, Columns, Labels
+from simcount.config.population import EXPOSURE, is_reserved
+from simcount.data.columns import Column, Columns, Labels, values_of
 from simcount.data.frames import is_missing, read_columns, refuse_rows, row_name
 from simcount.errors import InputError
 
@@ -42,7 +42,21 @@ def read_source(
     return file.frame([*filter(file.has, wanted), *required], labels)
 
 
-def own_rows(frame: pd.DataFrame, exposure: str | None, labels: Collection[str]) -> OwnRows:
+def refuse_reserved_names(columns: Columns, exposure: Column | None, clustered: bool) -> None:
+    """A simulated sample has columns of its own, which would replace these."""
+    for name, column in columns.items():
+        is_exposure = (
+            name == EXPOSURE
+            and exposure is not None
+            and np.array_equal(values_of(column), values_of(exposure))
+        )
+        if is_reserved(name, clustered) and not is_exposure:
+            raise InputError(f"A study reserves the name {name!r}. Rename that column.")
+
+
+def own_rows(
+    frame: pd.DataFrame, exposure: str | None, labels: Collection[str], clustered: bool
+) -> OwnRows:
     if len(frame) == 0:
         raise InputError("table: it has no rows.")
     columns = dict(read_columns(frame, [*frame.columns, *filter(None, [exposure])], labels))
@@ -52,6 +66,8 @@ def own_rows(frame: pd.DataFrame, exposure: str | None, labels: Collection[str])
                 f"table: {name!r} is missing in {row_name(frame.index, position)}. Fill it "
                 "in, or drop the row."
             )
+    covariates = {name: column for name, column in columns.items() if name != exposure}
+    refuse_reserved_names(covariates, columns[exposure] if exposure else None, clustered)
     if exposure:
         if isinstance(time := columns[exposure], Labels):
             raise InputError(f"table.exposure: {exposure!r} must hold numbers.")

@@ -168,3 +168,43 @@ def test_a_written_study_keeps_the_clusters(tmp_path):
 def test_procedures_cannot_share_a_label():
     with pytest.raises(InputError, match="Two procedures are labelled 'draws'"):
         check(procedures=["draws", {"kind": "draws", "draws": 5}])
+
+
+@pytest.mark.parametrize(("rows", "options"), [(12, {}), (60, {"time": "day"})])
+def test_few_rows_raise_no_more_false_alarms(rows, options):
+    p_values = []
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        data = {"x": rng.normal(size=rows), "g": np.arange(rows) % 3, "day": np.arange(rows)}
+        data["y"] = rng.negative_binomial(2, 2 / (2 + np.exp(0.8 + 0.4 * data["x"])))
+        result = simcount.check("y ~ x + C(g)", data, **options)
+        p_values.append(result.p_value.sel(model="negbin", sample="test"))
+    # A test of size 1% passes 4 in 100 with probability 0.003.
+    assert ((np.array(p_values) < 0.01).sum(axis=0) <= 4).all()
+
+
+def test_the_outcome_is_no_grouping():
+    with pytest.raises(InputError, match="'n' is the outcome"):
+        check(by="n")
+
+
+@pytest.mark.parametrize("name", ["y", "sample", "cluster", "exposure"])
+def test_a_study_never_replaces_a_covariate_with_its_own_column(name, tmp_path):
+    data = DATA.rename(columns={"age": name})
+    with pytest.raises(InputError, match=f"reserves the name '{name}'"):
+        check(data, f"n ~ {name}", cluster="policy", write_study=tmp_path / "study.toml")
+
+
+@pytest.mark.parametrize("name", ["y", "sample", "cluster"])
+def test_nor_does_it_replace_a_column_of_its_table(name):
+    study = {
+        "truth": {
+            "table": {"data": DATA.rename(columns={"age": name})},
+            "clusters": {"rows": 5, "sd": 0.1},
+            "coefficients": {name: 0.01},
+        },
+        "train": {"rows": 50},
+        "models": {"m": {"family": "poisson", "formula": name}},
+    }
+    with pytest.raises(InputError, match=f"reserves the name '{name}'"):
+        simcount.run(study)

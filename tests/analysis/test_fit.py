@@ -155,3 +155,27 @@ def test_fit_many_matches_fit_and_leaves_its_input_alone():
 def test_fit_many_names_bad_input(y, words):
     with pytest.raises(InputError, match=words):
         simcount.fit_many(np.ones((2, 1)), y)
+
+
+def test_a_series_in_another_order_is_not_matched_by_position():
+    backwards = DATA[::-1]
+    forecast = fit().predict(backwards)
+    for call in (
+        lambda: simcount.fit(FORMULA, backwards, exposure=DATA.years),
+        lambda: fit().predict(backwards, exposure=DATA.years),
+        lambda: forecast.total(DATA.region),
+        lambda: simcount.assess(forecast, DATA.n),
+    ):
+        with pytest.raises(InputError, match="another order"):
+            call()
+    assert simcount.fit(FORMULA, backwards, exposure=backwards.years).loglik == pytest.approx(
+        fit().loglik
+    )
+
+
+@pytest.mark.parametrize("style", ["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%y %H:%M"])
+def test_dates_as_text_do_not_become_a_factor_unasked(style):
+    days = (pd.Timestamp("2024-01-01") + pd.to_timedelta(DATA.policy % 3, "D")).dt.strftime(style)
+    with pytest.raises(InputError, match="holds dates"):
+        simcount.fit("n ~ day", DATA.assign(day=days))
+    assert len(simcount.fit("n ~ C(day)", DATA.assign(day=days)).coef) == 3

@@ -158,3 +158,24 @@ def test_a_mistake_exits_with_2_and_says_why(command, arguments, words):
 def test_help_imports_nothing_heavy():
     code = "import sys, simcount.cli; print({'numpy', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_study_is_never_written_over_the_data(command, tmp_path):
+    before = (tmp_path / "data.csv").read_bytes()
+    command("check", "data.csv", *MODEL, "--overwrite", "--write-study", "data.csv", status=2)
+    assert (tmp_path / "data.csv").read_bytes() == before
+
+
+def test_conditions_and_booleans_in_a_file_are_as_in_a_frame(command):
+    data = DATA.assign(urban=DATA.policy % 2 == 0, age=DATA.age.round(1), mean=0, mean_input=1)
+    data.to_csv("data.csv", index=False, float_format="%.3f")
+    formula = "n ~ I(age > 40):region + urban:age"
+    printed = pd.read_csv(
+        io.StringIO(command("predict", "data.csv", "data.csv", "--formula", formula).out)
+    )
+    np.testing.assert_allclose(
+        printed["mean"], simcount.fit(formula, data).predict().mean, rtol=1e-8
+    )
+    assert (printed.mean_input - printed.mean_input_input == 1).all()
+    command("check", "data.csv", "--formula", formula, "--no-report", "--write-study", "own.toml")
+    command("run", "own.toml", "--replications", 3, "--no-report")

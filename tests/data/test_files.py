@@ -104,7 +104,21 @@ def test_true_and_false_are_numbers_in_any_case(tmp_path):
     assert read(tmp_path, "a,b\nTRUE,1\nfalse,2\nTrue,3\n", names=["a"]).a.tolist() == [1, 0, 1]
 
 
-@pytest.mark.parametrize("twin", ["Zürich.", "**Zürich**", "<b>Zürich</b>", "Zu\u0308rich"])
+@pytest.mark.parametrize("twin", ["Zürich.", "**Zürich**", "<b>Zürich</b>"])
 def test_labels_that_differ_only_by_debris_are_refused(twin, tmp_path):
     with pytest.raises(InputError, match="Spell them alike"):
         read(tmp_path, CLEAN.replace("None", twin))
+
+
+@pytest.mark.parametrize("row", ["4,50,Total,1\n", "4,50,Sum,1\n"])
+def test_a_last_row_that_is_merely_labelled_total_is_data(row, tmp_path):
+    assert read(tmp_path, CLEAN + row).n.tolist() == [3, 0, 1200, 4]
+
+
+def test_a_full_row_of_sums_is_a_footer(tmp_path):
+    with pytest.warns(UserWarning, match="footer"):
+        assert read(tmp_path, CLEAN + '"1,203",44.58,Total,1.25\n').to_dict("list") == EXPECTED
+
+
+def test_accents_are_the_same_however_they_are_encoded(tmp_path):
+    assert read(tmp_path, CLEAN.replace("ü", "u\u0308", 1)).to_dict("list") == EXPECTED

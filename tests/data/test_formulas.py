@@ -9,6 +9,7 @@ from simcount import InputError
 from tests.support import claims
 
 DATA = claims().assign(sex=lambda d: np.where(d.policy % 2, "f", "m"), band=lambda d: d.policy % 3)
+DATA["urban"] = DATA.policy % 5 < 2
 NEW = DATA.query("30 < age < 55").head(20)
 
 
@@ -29,6 +30,10 @@ def means(formula, data=DATA, new=NEW):
         "(age + region + sex)**2",
         "np.log(age) + I(age**2)",
         "C(band) + I(age > 40)",
+        "I(age > 40):region",
+        "I(age > 40) * region + I(age > 50):years",
+        "0 + urban",
+        "urban:region + age",
         "C(region, Treatment('south')):age",
         "center(age) + standardize(years)",
         "bs(age, df=6)",
@@ -58,7 +63,7 @@ def test_forecasts_match_statsmodels(formula):
             "I(age > 35 & years < 2.5 | !(band == 1))",
             "I(((age > 35) and (years < 2.5)) or band != 1)",
         ),
-        ("(. - policy - band - sex)^2", "(age + region + years)**2"),
+        ("(. - policy - band - sex - urban)^2", "(age + region + years)**2"),
         ("sin(2 * pi * years)", "sin(6.283185307179586 * years)"),
     ],
 )
@@ -162,3 +167,8 @@ def test_a_formula_cannot_run_code(attack, tmp_path):
 def test_mistakes_are_named(formula, words):
     with pytest.raises(InputError, match=words):
         means(formula)
+
+
+def test_other_contrasts_are_refused_by_name():
+    with pytest.raises(InputError, match="only treatment contrasts"):
+        means("C(region, Sum)")
