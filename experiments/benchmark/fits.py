@@ -110,7 +110,10 @@ def one_large_fit(family, who):
     # Forget the peak that making the data reached.
     Path("/proc/self/clear_refs").write_text("5")
     before = memory("VmRSS")
-    print(clock(lambda: fit(family, x, y))(), memory("VmHWM") - before)
+    timed = clock(lambda: fit(family, x, y))
+    first, megabytes = timed(), memory("VmHWM") - before
+    # A virtual machine can be slow to supply pages that nothing has touched yet.
+    print(min(first, timed()), megabytes)
 
 
 def large_fits(family):

@@ -133,3 +133,16 @@ def test_the_score_of_narrow_draws_far_apart(mean, spread):
     assert mixture.survey((), [mean], rps=True).rps.item() == pytest.approx(
         misses @ misses, rel=1e-4
     )
+
+
+def test_the_score_of_geometric_draws_with_a_stray_one():
+    means, count = np.r_[np.full(999, 5e3), 5e9], 4000
+    shift = np.log(means / 5e3)[None, None]
+    mixture = Mixture.of(
+        np.array([[5e3]]), np.ones((1, 1000)), basis=np.ones((1, 1, 1)), shift=shift
+    )
+    # P(Y > k) = q^(k + 1), so the sums are geometric.
+    q = means / (1 + means)
+    least_of_two = np.mean(np.outer(means, means) / (1 + np.add.outer(means, means)))
+    expected = count - 2 * np.mean(means * (1 - q**count)) + least_of_two
+    assert mixture.survey((), [count], rps=True).rps.item() == pytest.approx(expected, rel=1e-4)

@@ -86,7 +86,7 @@ def _march(
         # The rest are geometric series, if the cdf goes on falling as the same power of x.
         fall = math.exp(min(step * x * abs(mass) / max(cdf, 1e-300), 100.0))
         rest = x * cdf * (2.0 / (growth * fall - 1.0) - cdf / (growth * fall * fall - 1.0))
-        if x * min(cdf, x * mass + 0.1 * cdf * sf) < _TOLERANCE * min(area, middle):
+        if x * cdf < 2 * _TOLERANCE * min(area, middle):
             break
         x /= growth
     return area + x / (growth - 1.0) - rest
