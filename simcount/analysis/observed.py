@@ -13,7 +13,14 @@ from simcount.data.columns import Columns, Labels, as_labels, stacked, take
 from simcount.data.design import Design
 from simcount.data.expressions import Learnt
 from simcount.data.formula import Formula, parse_formula
-from simcount.data.frames import is_missing, read_columns, refuse_bad_counts, refuse_rows, row_name
+from simcount.data.frames import (
+    is_missing,
+    read_columns,
+    refuse_bad_counts,
+    refuse_dates_as_text,
+    refuse_rows,
+    row_name,
+)
 from simcount.data.strata import with_gaps_labelled
 from simcount.errors import InputError, counted, listing
 from simcount.models.rows import Rows
@@ -167,6 +174,9 @@ class Roles:
         needed = dict.fromkeys([*self.names, *also])
         labels = {*self.labels, *labels, *(set(also) - set(self.formula.covariates))}
         columns = dict(read_columns(frame, needed, labels))
+        for name in columns.keys() & self.formula.factors.keys():
+            if name not in labels and frame[name].dtype != "category":
+                refuse_dates_as_text(columns[name], name)
         incomplete, missing = np.zeros(len(frame), bool), {}
         for name, column in columns.items():
             if (gaps := is_missing(column) & ~incomplete).any():

@@ -65,7 +65,7 @@ def main(arguments: Namespace) -> None:
             "every row needs a group",
         )
         forecast = forecast.total(groups)
-        leading = pd.DataFrame({by: [label_of(group) for group in np.asarray(forecast.groups)]})
+        leading = pd.DataFrame({by: [label_of(group) for group in pd.Index(forecast.groups)]})
     elif arguments.total:
         forecast, leading = forecast.total(), pd.DataFrame({"rows": [forecast.shape[0]]})
     else:

@@ -6,11 +6,11 @@ import unicodedata
 import warnings
 from collections.abc import Iterable
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from simcount.arrays import Floats
 from simcount.data.frames import refuse_rows, refuse_stray_words, row_name
 from simcount.errors import InputError
 
@@ -52,14 +52,10 @@ def _as_numbers(text: pa.Array, mark: str) -> pa.Array:
     )
 
 
-def ends_in_its_sum(text: pa.Array) -> bool:
-    """Whether the last of several numbers is the sum of the rest, to rounding."""
+def readings(text: pa.Array) -> list[Floats]:
+    """The column as numbers, under each decimal mark that fits it."""
     text = _present(text)
-    for mark in _marks_that_fit(text):
-        numbers = _as_numbers(text, mark).to_numpy(False)
-        if len(numbers) > 2 and np.isclose(np.nansum(numbers[:-1]), numbers[-1] or np.nan, 1e-3, 0):
-            return True
-    return False
+    return [_as_numbers(text, mark).to_numpy(False) for mark in _marks_that_fit(text)]
 
 
 def _numbers(text: pa.Array, name: str, index: pd.Index, marks: set[str]) -> pa.Array | None:

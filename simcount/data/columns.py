@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,9 @@ Columns = Mapping[str, Column]
 
 
 def label_of(value: object) -> str:
-    """3 and 3.0 are the same label."""
+    """3 and 3.0 are the same label, and so are a date and its midnight."""
+    if isinstance(value, datetime):
+        return str(value).removesuffix(" 00:00:00")
     if (
         isinstance(value, float | np.floating)
         and float(value).is_integer()

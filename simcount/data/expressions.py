@@ -96,9 +96,17 @@ class _Vetter(ast.NodeTransformer):
             return ast.Name(str(node.args[0].value))
         if name not in _KNOWN:
             raise ValueError(f"the function {name!r} is not allowed. {suggestion(name, _KNOWN)}")
-        second = [ast.unparse(a) for a in node.args[1:2] if isinstance(a, ast.Name | ast.Attribute)]
-        if name in FACTOR_FUNCTIONS and set(second) - set(_CONSTANTS):
-            raise ValueError("only treatment contrasts are supported, and a level goes in quotes")
+        if (
+            name in FACTOR_FUNCTIONS
+            and node.args[1:]
+            and isinstance(node.args[1], ast.Name | ast.Attribute)
+        ):
+            if (contrast := ast.unparse(node.args[1])) == "Treatment":
+                del node.args[1]
+            elif contrast not in _CONSTANTS:
+                raise ValueError(
+                    "only treatment contrasts are supported, and a level goes in quotes"
+                )
         arguments = [self.visit(argument) for argument in node.args]
         return ast.Call(ast.Name(name), arguments, [self.visit(word) for word in node.keywords])
 
@@ -228,6 +236,9 @@ def _as_factor(
     labels = as_labels(column if isinstance(column, Labels) else np.asarray(column))
     chosen = ref if reference is None else reference
     first = [label_of(level) for level in ([] if chosen is None else [chosen]) + (levels or [])]
+    if set(labels.levels) <= {"0", "1"}:
+        # Booleans are read as numbers.
+        first = [{"false": "0", "true": "1"}.get(level.lower(), level) for level in first]
     order = tuple(dict.fromkeys([*first, *labels.levels]))
     return Labels(labels.codes_among(order), order)
 

@@ -11,13 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from simcount.arrays import Bools
-from simcount.data.cells import decimal_marks, ends_in_its_sum, typed
+from simcount.data.cells import decimal_marks, typed
+from simcount.data.footers import footer_start
 from simcount.data.sheets import Sheet, folded, read_delimited, read_workbook
 from simcount.errors import InputError, suggestion
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_TOTALS = ("total", "totals", "grand total", "sum", "summe", "gesamt")
 
 
 def _read_parquet(path: Path) -> Sheet:
@@ -59,43 +58,22 @@ class TableFile:
         self._assumed = not (decimal or evident)
 
     def _keep_data_rows(self) -> None:
-        filled = functools.reduce(
-            np.add, (pc.not_equal(c, "").to_numpy(False).astype(np.int16) for c in self._columns)
+        keep = functools.reduce(pc.or_, (pc.not_equal(c, "") for c in self._columns)).to_numpy(
+            False
         )
-        keep = filled > 0
         # Files pasted together repeat their header.
         repeats = (pc.equal(c, name) for c, name in zip(self._columns, self.names, strict=True))
-        keep &= ~functools.reduce(pc.and_, repeats).to_numpy(False)
-        for last in np.flatnonzero(keep)[::-1]:
-            cells = [column[last].as_py() for column in self._columns]
-            first = next(filter(None, cells))
-            note = filled[last] == 1 and len(cells) > 1 and cells[0] and " " in first
-            if not (note or self._is_total(last, keep)):
-                break
-            keep[last] = False
-            warnings.warn(
-                (
-                    f"Row {self._rows[last]} of {self._path}, {' '.join(cells).strip()[:60]!r}, "
-                    "is read as a footer and left out."
-                ),
-                stacklevel=1,
-            )
+        keep = keep & ~functools.reduce(pc.and_, repeats).to_numpy(False)
         if not keep.all():
             self._columns, self._rows = [c.filter(keep) for c in self._columns], self._rows[keep]
+        end = footer_start(self._columns, self._quoted)
+        for row in range(end, len(self._rows)):
+            warnings.warn(f"{self._quoted(row)} is read as a footer and left out.", stacklevel=1)
+        self._columns, self._rows = [column[:end] for column in self._columns], self._rows[:end]
 
-    def _is_total(self, last: int, keep: Bools) -> bool:
-        """A row can be labelled "Total" and be data, so it must also add up, or stand apart."""
-        cells = [column[last].as_py() for column in self._columns]
-        if not any(folded(cell).rstrip(":") in _TOTALS for cell in cells):
-            return False
-        columns = [column.filter(keep) for column in self._columns]
-        own = [
-            cell
-            for cell, c in zip(cells, columns, strict=True)
-            if pc.index(c[:-1], cell).as_py() < 0
-        ]
-        named = any(folded(cell).rstrip(":") in _TOTALS for cell in own)
-        return named and ((len(columns[0]) > 2 and "" in own) or any(map(ends_in_its_sum, columns)))
+    def _quoted(self, row: int) -> str:
+        text = " ".join(column[row].as_py() for column in self._columns).strip()
+        return f"Row {self._rows[row]} of {self._path}, {text[:60]!r},"
 
     def _position(self, name: str) -> int:
         exact = [i for i, own in enumerate(self.names) if own == name]

@@ -12,7 +12,9 @@ from simcount.arrays import AnyArray, Bools, Floats
 from simcount.data.columns import Column, Columns, Labels, label_of
 from simcount.errors import InputError, suggestion
 
-_DATE = re.compile(r"(\d{4}([-/])\d\d\2\d\d|\d\d?([-/.])\d\d?\3(\d{4}|\d\d))([ T]\d.*)?")
+_DATE = re.compile(
+    r"(\d{4}([-/])\d\d\2\d\d|\d\d?(([-/.])\d\d?\4|[- ]?[a-z]{3}[- ]?)(\d{4}|\d\d))([ T]\d.*)?", re.I
+)
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -35,7 +37,7 @@ def refuse_rows(bad: Bools, values: AnyArray, index: pd.Index, name: str, cause:
     if bad.any():
         first, others = int(bad.argmax()), int(bad.sum()) - 1
         value = values.ravel()[first]
-        shown = repr(value) if isinstance(value, str) else label_of(value)
+        shown = repr(str(value)) if isinstance(value, str) else label_of(value)
         more = f" So do {others:,} more rows." if others > 1 else " So does one more." * others
         raise InputError(
             f"{name} has the value {shown} in {row_name(index, first)}: {cause}.{more}"
@@ -46,11 +48,8 @@ def refuse_other_order(values: Any, index: pd.Index, name: str) -> None:
     """Values go with rows by position. If a Series' index disagrees, either could be meant."""
     if not isinstance(values, pd.Series) or len(values) != len(index):
         return
-    if (
-        not values.index.equals(index)
-        and values.index.isin(index).all()
-        and index.isin(values.index).all()
-    ):
+    own, index = values.index.to_flat_index(), index.to_flat_index()
+    if not own.equals(index) and own.isin(index).all() and index.isin(own).all():
         raise InputError(
             f"The index of {name} has the data's rows in another order. Use .loc[data.index] to "
             "match them by label, or .to_numpy() to match them by position."
@@ -79,14 +78,20 @@ def _dates_refused(name: str) -> InputError:
     return InputError(f"{name!r} holds dates or times. Make it a number, or write C({name}).")
 
 
+def refuse_dates_as_text(column: Column, name: str) -> None:
+    """As a factor they would give every day a coefficient."""
+    if isinstance(column, Labels):
+        dates = sum(bool(_DATE.fullmatch(level)) for level in column.levels)
+        if dates > len(column.levels) / 2:
+            raise _dates_refused(name)
+
+
 def _labels(series: pd.Series, name: str, declared: bool) -> Labels:
     if isinstance(series.dtype, pd.CategoricalDtype):
         codes, levels = series.cat.codes.to_numpy(np.int64), series.cat.categories
     else:
         codes, levels = pd.factorize(series, sort=True)
         if not declared and any(str(level)[-1:].isdigit() for level in levels):
-            if all(_DATE.fullmatch(str(level)) for level in levels):
-                raise _dates_refused(name)
             numeric = np.append(pd.notna(pd.to_numeric(levels, errors="coerce")), False)
             refuse_stray_words(series, numeric[codes], name)
     labels = Labels(codes[None], tuple(map(label_of, levels)))
@@ -112,7 +117,9 @@ def _column(series: pd.Series, name: str, declared: bool) -> Column:
 
 
 def boolean_columns(frame: pd.DataFrame) -> list[str]:
-    return [str(name) for name, dtype in frame.dtypes.items() if dtype.kind == "b"]
+    return [
+        str(name) for name, series in frame.items() if pd.api.types.infer_dtype(series) == "boolean"
+    ]
 
 
 def series_named(frame: pd.DataFrame, name: str) -> pd.Series:

@@ -233,14 +233,16 @@ class Discrepancies:
 
 def _tempered(p_values: Floats, estimations: list[Estimation]) -> Floats:
     """A fitted size, or fitting in folds, gives heavier tails than first-order theory knows of."""
-    spare = [
-        fits.y.shape[1] - fits.estimates.coef.shape[1]
+    if not any(
+        kind == "cross-validated" or (kind == "held out" and fits.options.estimates_size)
         for fits, _, kind in estimations
-        if kind == "cross-validated" or (kind == "held out" and fits.options.estimates_size)
-    ]
-    if not spare:
+    ):
         return p_values
-    return 2 * stdtr(max(min(spare), 1) / _ROWS_PER_DEGREE, ndtri(p_values / 2))
+    spare = [max(e.fits.y.shape[1] - e.rows.x.shape[1], 1) for e in estimations]
+    typical = 1 / np.average(1 / np.array(spare), weights=[e.rows.x.shape[2] for e in estimations])
+    # One poorly known size is enough to upset the dispersion test.
+    rows = np.array([[min(spare) if test == "dispersion" else typical] for test in TESTS])
+    return 2 * stdtr(rows / _ROWS_PER_DEGREE, ndtri(p_values / 2))
 
 
 def run_tests(scene: Scene) -> Floats | None:

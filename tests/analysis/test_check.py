@@ -208,3 +208,10 @@ def test_nor_does_it_replace_a_column_of_its_table(name):
     }
     with pytest.raises(InputError, match=f"reserves the name '{name}'"):
         simcount.run(study)
+
+
+def test_one_thin_early_period_hides_no_misfit():
+    rng, year = np.random.default_rng(0), np.repeat(range(6), [8, 400, 400, 400, 400, 400])
+    counts = rng.negative_binomial(3, 3 / 7, len(year)) * (rng.random(len(year)) > 0.2)
+    result = simcount.check("y ~ 1", {"y": counts, "year": year}, time="year")
+    assert result.p_value.sel(model="negbin", sample="test", test="frequencies") < 0.01

@@ -173,9 +173,39 @@ def test_a_series_in_another_order_is_not_matched_by_position():
     )
 
 
-@pytest.mark.parametrize("style", ["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%y %H:%M"])
+@pytest.mark.parametrize("style", ["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%y %H:%M", "%d%b%Y", "%d-%b-%y"])
 def test_dates_as_text_do_not_become_a_factor_unasked(style):
     days = (pd.Timestamp("2024-01-01") + pd.to_timedelta(DATA.policy % 3, "D")).dt.strftime(style)
     with pytest.raises(InputError, match="holds dates"):
         simcount.fit("n ~ day", DATA.assign(day=days))
     assert len(simcount.fit("n ~ C(day)", DATA.assign(day=days)).coef) == 3
+
+
+def test_a_date_is_one_label_as_text_or_not():
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(DATA.policy % 3, "D")
+    text = DATA.assign(day=days.dt.strftime("%Y-%m-%d"))
+    model = simcount.fit("n ~ C(day)", DATA.assign(day=days))
+    np.testing.assert_array_equal(model.predict(text).mean, model.predict().mean)
+    assert len(simcount.fit("n ~ I(day == '2024-01-02')", text).coef) == 2
+
+
+def test_booleans_with_gaps_and_a_reference():
+    data = DATA.assign(urban=(DATA.policy % 2 == 0).astype(object))
+    means = data[1:].groupby("urban").n.mean()
+    data.loc[0, "urban"] = None
+    with pytest.warns(UserWarning, match="1 row"):
+        both, relevelled = (
+            np.exp(simcount.fit(f"n ~ {terms}", data, "poisson").coef)
+            for terms in ("0 + urban", "C(urban, Treatment(True))")
+        )
+    np.testing.assert_allclose(both, means)
+    assert relevelled["Intercept"] == pytest.approx(means[True])
+
+
+def test_a_grouped_series_goes_by_position():
+    cells = DATA.groupby(["region", "policy"])[["n", "years"]].sum()
+    by_series, by_name = (
+        simcount.fit("n ~ region", cells.reset_index(), exposure=given)
+        for given in (cells.years, "years")
+    )
+    assert by_series.loglik == by_name.loglik

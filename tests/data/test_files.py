@@ -122,3 +122,24 @@ def test_a_full_row_of_sums_is_a_footer(tmp_path):
 
 def test_accents_are_the_same_however_they_are_encoded(tmp_path):
     assert read(tmp_path, CLEAN.replace("ü", "u\u0308", 1)).to_dict("list") == EXPECTED
+
+
+AREAS = "area,n,pop\nA,10,1200\nB,15,1500\nC,5,800\nD,20,2100\n"
+
+
+@pytest.mark.parametrize(
+    "footer",
+    [
+        "Total,50,5600\nGrand Total,50,5600\n",
+        "All areas,50,5600\n",
+        "Total (n=4),50,5601\nAverage,12.5,1400\nSource: the registry, 2024\n",
+    ],
+)
+def test_footers_of_published_tables(footer, tmp_path):
+    with pytest.warns(UserWarning, match="footer"):
+        assert read(tmp_path, AREAS + footer, names=["n"]).n.tolist() == [10, 15, 5, 20]
+
+
+def test_a_total_that_does_not_add_up_is_not_guessed_at(tmp_path):
+    with pytest.raises(InputError, match=r"Row 6 .* looks like a total"):
+        read(tmp_path, AREAS + "Total,55,5700\n", names=["n"])

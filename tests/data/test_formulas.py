@@ -33,6 +33,7 @@ def means(formula, data=DATA, new=NEW):
         "I(age > 40):region",
         "I(age > 40) * region + I(age > 50):years",
         "0 + urban",
+        "C(region, Treatment)",
         "urban:region + age",
         "C(region, Treatment('south')):age",
         "center(age) + standardize(years)",
