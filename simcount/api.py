@@ -69,7 +69,7 @@ def run(
     with store.claimed(folder := Path(out)):
         if not overwrite:
             refuse_to_lose_results(plan, folder)
-        checkpoints = Checkpoints(folder, plan)
+        checkpoints = Checkpoints(folder, plan, overwrite)
         result = run_plan(plan, checkpoints, workers, client, progress)
         _write(result, folder, report)
         if overwrite:

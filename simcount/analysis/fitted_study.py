@@ -1,6 +1,7 @@
 """A study whose truth is the model that a check fitted, on the user's own rows."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,7 @@ from simcount.config.files import as_toml
 from simcount.config.population import CLUSTER, EXPOSURE
 from simcount.config.schema import plain
 from simcount.data.columns import Columns
-from simcount.data.design import INTERCEPT, Design
-from simcount.data.expressions import Expression
+from simcount.data.design import INTERCEPT
 from simcount.data.frames import to_frame
 from simcount.errors import InputError
 from simcount.models.fits import Fits
@@ -33,23 +33,11 @@ _CLUSTER_NOTE = (
 )
 
 
-def _spelt(factor: Expression) -> str:
-    if factor.function or factor.text.isidentifier():
-        return factor.text
-    return f"`{factor.text}`" if factor.variables == (factor.text,) else f"I({factor.text})"
-
-
-def _right_hand_side(design: Design) -> str:
-    """Without offsets, which have become the exposure."""
-    terms = [":".join(map(_spelt, term)) for term in design.formula.terms]
-    return " + ".join(filter(None, terms if "" in terms else ["0", *terms])) or "1"
-
-
 def _coefficients(validation: CrossValidation, columns: Columns) -> dict[str, float] | None:
     """By term, where they can be written so. A spline's basis, for one, cannot."""
     fits, design = validation.whole.fits["negbin"], validation.design
     names = [
-        ":".join(_spelt(piece.factor) + piece.suffix for piece in design.columns[term]) or INTERCEPT
+        ":".join(piece.factor.spelt + piece.suffix for piece in design.columns[term]) or INTERCEPT
         for term in validation.whole.terms
     ]
     given = dict(zip(names, fits.estimates.coef[0].tolist(), strict=True))
@@ -91,7 +79,9 @@ def write_fitted_study(
     if (coefficients := _coefficients(validation, columns)) is None:
         table[_LOG_RATE] = np.log(fits.fitted / observed.exposure)[0]
         coefficients = {_LOG_RATE: 1.0}
-    model, header = {"formula": _right_hand_side(design)}, _HEADER.format(name=path.name)
+    # Offsets have become the exposure.
+    formula = replace(design.formula, offsets=()).right_hand_side
+    model, header = {"formula": formula}, _HEADER.format(name=path.name)
     if fits.rows.cluster is not None:
         table = table.iloc[fits.rows.cluster[0].argsort(kind="stable")]
         model["cluster"], header = CLUSTER, header + _CLUSTER_NOTE

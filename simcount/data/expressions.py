@@ -147,6 +147,13 @@ class Expression:
         return any(ast.unparse(call.func) in TRANSFORMS for call in calls)
 
     @property
+    def spelt(self) -> str:
+        """As it must be written to stand in a formula."""
+        if self.function or self.text.isidentifier():
+            return self.text
+        return f"`{self.text}`" if self.variables == (self.text,) else f"I({self.text})"
+
+    @property
     def marked_labels(self) -> tuple[str, ...]:
         """The column x of C(x), but not of C(x > 0), where it is still a number."""
         if self.function not in FACTOR_FUNCTIONS:
@@ -166,8 +173,9 @@ class Expression:
         return None
 
     def as_factor(self) -> "Expression":
-        plain = self.text.isidentifier() or not isinstance(self.tree, ast.Name)
-        return parse_expression(f"C({self.text})" if plain else f"C(`{self.text}`)")
+        return parse_expression(
+            f"C({self.spelt if isinstance(self.tree, ast.Name) else self.text})"
+        )
 
     def argument(self) -> "Expression":
         """The first argument of the outermost call."""

@@ -49,6 +49,13 @@ class Formula:
         """The columns that C() or factor() marks as labels."""
         return frozenset(name for factor in self.factors.values() for name in factor.marked_labels)
 
+    @property
+    def right_hand_side(self) -> str:
+        """With every term written out, so that it means the same beside any other columns."""
+        terms = [":".join(factor.spelt for factor in term) or "1" for term in self.terms]
+        offsets = [f"offset({offset.text})" for offset in self.offsets]
+        return " + ".join((terms[1:] or terms if () in self.terms else ["0", *terms]) + offsets)
+
     def exposure(self, columns: Columns, given: Floats) -> Floats:
         """The given exposure, times the exponential of every offset."""
         for offset in self.offsets:

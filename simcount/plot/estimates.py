@@ -43,7 +43,7 @@ def zip_plot(result: xr.Dataset, **selection: Any) -> Figure:
     )
     for axis, place in zip(axes, places, strict=True):
         error, se = (
-            result[f"{name}_replicates"].sel(place).dropna("replicate").values
+            result[f"{name}_replicates"].sel(place).dropna("replicate").values.ravel()
             for name in ("bias", "model_se")
         )
         order = np.argsort(np.abs(error) / se)

@@ -62,6 +62,8 @@ def coverage(
     `statistic` may also be `coverage_randomized`, `coverage_exact` or `total_coverage`.
     """
     result, _ = canvas.select(result, statistic, selection)
+    if "coverage" not in statistic or "procedure" not in result[statistic].dims:
+        raise InputError(f"{statistic!r} is not the coverage of a procedure's intervals.")
     settings = canvas.varying(result)
     x = x or max(settings, key=lambda dim: result.sizes[dim], default="model")
     if x not in (choices := [*varied(result), "model"]):

@@ -33,9 +33,9 @@ def _verdict(result: xr.Dataset, cells: pd.DataFrame) -> str:
     """How one model and procedure stand against the level."""
     parts = []
     for sign, verb, extreme in ((-1, "falls short", "down"), (1, "is above nominal", "up")):
-        side = cells[cells["real"] & (sign * cells["off"] > 0)]
+        side = cells[cells["is real"] & (sign * cells["off by"] > 0)]
         if len(side):
-            worst = side.loc[side["off"].abs().idxmax()]
+            worst = side.loc[side["off by"].abs().idxmax()]
             figure = _figure(worst["coverage"], worst["coverage_mcse"])
             spread = (
                 f" in {len(side)} of {len(cells)} cells, {extreme} to" if len(cells) > 1 else ", at"
@@ -46,13 +46,13 @@ def _verdict(result: xr.Dataset, cells: pd.DataFrame) -> str:
 
 def _coverage(result: xr.Dataset, level: float) -> Iterator[str]:
     table = long_table(fair_coverage(result), "coverage", "randomized", level=level, sample="test")
-    table = table.dropna(subset=["coverage", "coverage_mcse"]).assign(
-        off=lambda t: t["coverage"] - level
-    )
+    table = table.dropna(subset=["coverage", "coverage_mcse"])
+    # These names have spaces, so no varied setting can share them.
+    table["off by"] = table["coverage"] - level
     # A share that happens to be the same in every replicate still has an error.
     floor = np.sqrt(level * (1 - level) / result.attrs["replications"])
     error = table["coverage_mcse"].where(table["coverage_mcse"] > 0, floor)
-    table["real"] = real(result, table["off"], error)
+    table["is real"] = real(result, table["off by"], error)
     models = list(table.groupby("model", sort=False))
     for model, own in models[:_MOST_SENTENCES]:
         verdicts = [

@@ -22,7 +22,7 @@ def compare(
     Every model and procedure sees the same data, so the error of d = first - second, sd(d) over
     the root of the number of replicates, is usually far below either one's own. Replicates in
     which either is undefined are left out. With `ratio`, the result is the geometric mean of
-    first / second. The study must have been run with `keep_replicates = true`.
+    first / second, where neither is 0. The study must have been run with `keep_replicates = true`.
 
     >>> import simcount
     >>> result = simcount.run({
@@ -35,6 +35,8 @@ def compare(
     >>> bool(gain.difference > 10 * gain.difference_mcse)
     True
     """
+    if not isinstance(result, xr.Dataset):
+        raise InputError("Expected the result of a study. simcount.load opens a stored one.")
     kept = [
         str(name).removesuffix("_replicates")
         for name in result
@@ -73,6 +75,8 @@ def compare(
         for side in (0, 1)
     )
     if ratio:
+        if (first < 0).any() or (second < 0).any():
+            raise InputError(f"{statistic} takes negative values, so compare it by a difference.")
         first, second = (xr.apply_ufunc(np.log, side.where(side > 0)) for side in (first, second))
     paired = first - second
     used = paired.count("replicate")

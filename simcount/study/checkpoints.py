@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from simcount.results.store import whole
+from simcount.results.store import refuse_to_replace, whole
 from simcount.results.summary import Summary
 from simcount.study import identity
 from simcount.study.plan import Plan
@@ -17,7 +17,8 @@ _SEAL_BYTES = 32
 
 
 class Checkpoints:
-    def __init__(self, folder: Path, plan: Plan) -> None:
+    def __init__(self, folder: Path, plan: Plan, overwrite: bool) -> None:
+        self._overwrite = overwrite
         self._folder = folder / "checkpoints"
         self._folder.mkdir(exist_ok=True)
         shared = identity.digest(identity.software(), plan.method, plan.recipe.layout.coordinates)
@@ -55,6 +56,10 @@ class Checkpoints:
             first: Summary.from_arrays(lambda: np.load(buffer))
             for first in np.load(buffer).tolist()
         }
+
+    def refuse_to_shorten(self) -> None:
+        if not self._overwrite:
+            raise refuse_to_replace(self._folder.parent, "unfinished work on more replications")
 
     def discard_others(self) -> None:
         """Remove what other studies left, once the user has asked to overwrite them."""

@@ -103,7 +103,8 @@ def run_own_procedure(
     block: Block, model: int, procedure: int, spec: Model, theirs: Any, valid: Ints
 ) -> None:
     theirs, options = copy.deepcopy(theirs), spec.model_dump(include=set(ModelOptions.model_fields))
-    formula = f"{OUTCOME} ~ {spec.formula.split('~')[-1]}"
+    design = block.plan.models[list(block.recipe.models)[model]].design
+    formula = f"{OUTCOME} ~ {design.formula.right_hand_side}"
     generators = block.streams.take(valid).generators("own procedure")
     for replicate, rng in zip(valid.tolist(), generators, strict=True):
         try:

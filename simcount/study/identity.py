@@ -6,6 +6,7 @@ import hashlib
 import inspect
 import json
 import pickle
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -46,25 +47,50 @@ def data_seed(seed: int, cell: Cell) -> str:
     return digest(seed, described, {name: str(label) for name, label in cell.unread.items()})
 
 
+def _ingredients(value: Any, module: str, seen: set[int]) -> Iterator[bytes]:
+    """A value, and for a class or function of this module, all that it holds or refers to.
+
+    Pickling a class whole would not do: one made at a prompt gets a random id in each process.
+    """
+    if id(value) in seen or inspect.ismodule(value):
+        return
+    value = getattr(value, "__func__", value.fget if isinstance(value, property) else value)
+    if hasattr(value, "random_state") and callable(value):
+        # A scipy distribution holds numpy's global generator, which differs in every process.
+        value = type(value)
+    if not (inspect.isclass(value) or inspect.isfunction(value)):
+        # Descriptors and the like cannot be pickled, and hold no settings.
+        with contextlib.suppress(TypeError, pickle.PicklingError):
+            yield cloudpickle.dumps(value)
+        return
+    seen.add(id(value))
+    if value.__module__ != module:
+        parts: list[Any] = [value.__qualname__]
+    elif inspect.isclass(value):
+        own = vars(value).items()
+        parts = [*value.__bases__, *(v for k, v in own if inspect.isfunction(v) or k[:2] != "__")]
+    else:
+        found = inspect.getclosurevars(value)
+        named = sorted({**found.globals, **found.nonlocals}.items())
+        code = value.__code__
+        # Where there is a source file, the line number identifies the code.
+        filed = getattr(inspect.getmodule(value), "__file__", None)
+        which = code.co_firstlineno if filed else code.replace(co_filename="")
+        parts = [which, value.__defaults__, value.__kwdefaults__, *(v for _, v in named)]
+    for part in parts:
+        yield from _ingredients(part, module, seen)
+
+
 def object_digest(piece: Any) -> str:
-    """A user's object: its class, its state, and the file that defines it."""
+    """A user's object: its state, its class, and the file that defines it."""
     kind, source = type(piece), ""
     with contextlib.suppress(OSError, TypeError):
         source = inspect.getsource(inspect.getmodule(kind) or kind)
     try:
         state = cloudpickle.dumps(getattr(piece, "__dict__", piece))
-        # A class typed at a prompt has no source, so its methods' code stands in.
-        methods = (
-            []
-            if source
-            else [
-                cloudpickle.dumps(v.__code__) for v in vars(kind).values() if inspect.isfunction(v)
-            ]
-        )
     except (TypeError, pickle.PicklingError) as error:
         raise InputError(
             f"{kind.__qualname__} must be picklable, to be copied to workers: {error}."
         ) from None
-    return digest(
-        kind.__qualname__, source, hashlib.sha256(b"".join([state, *methods])).hexdigest()
-    )
+    content = b"".join([state, *_ingredients(kind, kind.__module__, set())])
+    return digest(kind.__qualname__, source, hashlib.sha256(content).hexdigest())

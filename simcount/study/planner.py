@@ -32,7 +32,7 @@ from simcount.truth.coefficients import parse_term
 from simcount.truth.sample import Truth
 
 _RESERVED_BY_XARRAY = ("method", "drop", "tolerance")
-_SUMMARY_COLUMNS = ("variable", "value", "mcse", "used", "note")
+_TABLE_COLUMNS = ("variable", "value", "mcse", "used", "note", "randomized")
 
 
 @contextlib.contextmanager
@@ -57,7 +57,7 @@ def _check_axis_names(names: list[str]) -> None:
         *TALLIES,
         *DIMENSIONS,
         *_RESERVED_BY_XARRAY,
-        *_SUMMARY_COLUMNS,
+        *_TABLE_COLUMNS,
     }:
         raise InputError(f"vary.{name}: the result already uses this name. Try {f'true_{name}'!r}.")
 
@@ -115,7 +115,10 @@ class _Planner:
                     f"{model.formula!r} works only under truth, train and test. List each "
                     "model instead."
                 )
-            formula = parse_formula(model.formula, tuple(self.settings.truth.get("covariates", ())))
+            truth = self.settings.truth
+            table = truth.get("table")
+            listed = table.get("columns", []) if isinstance(table, dict) else []
+            formula = parse_formula(model.formula, [*truth.get("covariates", ()), *listed])
             if model.exposure and any(EXPOSURE in offset.variables for offset in formula.offsets):
                 raise InputError(
                     "the exposure is already an offset. Remove this one, or set exposure = false."

@@ -29,6 +29,8 @@ class Progress:
             tree = self._trees[cell] = Tree(
                 own.block, checkpoints.load(cell) if checkpoints else {}
             )
+            if checkpoints and tree.replicates > self._replications:
+                checkpoints.refuse_to_shorten()
             tree.fit_to(self._replications)
             self._queue += [(cell, gap) for gap in tree.gaps(self._replications)]
             self._collect_if_finished(cell)

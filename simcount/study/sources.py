@@ -42,14 +42,19 @@ def _stored_frames(result: xr.Dataset) -> dict[str, pd.DataFrame]:
     return {path: pd.DataFrame(own) for path, own in columns.items()}
 
 
-def _set_frames_aside(value: Any, frames: dict[str, pd.DataFrame], key: str = "") -> Any:
+def _set_frames_aside(
+    value: Any, frames: dict[str, pd.DataFrame], keys: tuple[str, ...] = ()
+) -> Any:
     """A config holds only what TOML can, so a table given as data gets a name in its place."""
     if not isinstance(value, Mapping):
         return value
-    if key == "table" and "data" in value:
+    varied = keys[:1] == ("vary",) and isinstance(value.get("data"), pd.DataFrame)
+    if varied or (keys[-1:] == ("table",) and "data" in value):
+        if isinstance(value["data"], str):
+            raise InputError("table.data must be a data frame. To vary it, vary the whole table.")
         frames[name := f"(data frame {len(frames) + 1})"] = as_frame(value["data"])
         return {"path": name} | {k: entry for k, entry in value.items() if k != "data"}
-    return {k: _set_frames_aside(entry, frames, k) for k, entry in value.items()}
+    return {k: _set_frames_aside(entry, frames, (*keys, k)) for k, entry in value.items()}
 
 
 def open_study(study: Study) -> Source:

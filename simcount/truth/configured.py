@@ -62,10 +62,15 @@ class Configured:
         population = self._population
         for group in population.correlation:
             correlation_root(group)
-        if population.table and not population.table.resample and self.rows != self._table_rows:
-            raise InputError(
-                f"rows: with resample = false it must be the table's {self._table_rows}."
-            )
+        if population.table and not population.table.resample:
+            if population.select:
+                raise InputError(
+                    "select: with resample = false it would repeat rows. Filter the table itself."
+                )
+            if self.rows != self._table_rows:
+                raise InputError(
+                    f"table: with resample = false, rows must be the table's {self._table_rows}."
+                )
         if population.select:
             condition = parse_expression(population.select)
             known = [
@@ -75,6 +80,11 @@ class Configured:
                 raise InputError(
                     f"select: there is no covariate {name!r}. {suggestion(name, known)}"
                 )
+            for name in condition.variables:
+                if isinstance(self._marginals.get(name), specs.Grid):
+                    raise InputError(
+                        f"select: it would repeat points of the grid {name!r}. Move its ends."
+                    )
             kept = condition.evaluate(self.example)
             if condition.learns or np.ndim(kept) != 2 or kept.dtype != bool:
                 raise InputError(f"select: {population.select!r} is not a condition like 'x1 > 0'.")

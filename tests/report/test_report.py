@@ -1,4 +1,5 @@
 import itertools
+import re
 import shutil
 
 import numpy as np
@@ -128,3 +129,13 @@ def test_in_a_browser(kind, tmp_path):
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
     assert not events
+
+
+def test_findings_name_cells_whatever_their_settings_are_called():
+    result = simcount.run(
+        study(
+            vary={"off": [1, 2], "real": [7, 8]},
+            models={"m": {"family": "poisson", "formula": "x"}},
+        )
+    )
+    assert re.search(r"at off = [12], real = [78]", " ".join(findings(result)))

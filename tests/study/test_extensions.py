@@ -5,7 +5,7 @@ import xarray as xr
 from scipy import stats
 
 import simcount
-from simcount import Forecast
+from simcount import Forecast, InputError
 from tests.support import POISSON_MODEL, ROOT, assert_near, assert_same_numbers, study
 
 
@@ -119,3 +119,50 @@ def test_the_shipped_examples():
         < 0.86
         < result.coverage.sel(model="boosting", procedure="conformal")
     )
+
+
+def constant_model(enclosed, attribute):
+    class Constant:
+        scale, law = attribute, stats.poisson
+
+        def fit(self, train):
+            return self
+
+        def forecast(self, rows):
+            return self.law(np.full(len(rows), enclosed * self.scale))
+
+    return Constant()
+
+
+@pytest.mark.parametrize("settings", [(20, 1), (2, 10)])
+def test_models_that_differ_only_in_their_class_share_no_work(settings, tmp_path):
+    def total(*settings, **options):
+        config = study(
+            models={"m": constant_model(*settings)}, statistics=["totals"], replications=5
+        )
+        result = simcount.run(config, out=tmp_path, report=False, **options)
+        return result.total_predicted.sel(sample="test").item()
+
+    before = total(2, 1)
+    stats.poisson.rvs(3)
+    assert total(2, 1) == before
+    with pytest.raises(InputError, match="different study"):
+        total(*settings)
+    assert total(*settings, overwrite=True) == 10 * before
+
+
+@pytest.mark.parametrize("formula", [".", "0 + . + offset(log(exposure))"])
+def test_an_own_procedure_gets_the_model_that_a_dot_stands_for(formula):
+    result = simcount.run(
+        study(
+            {
+                "clusters": {"rows": 5, "sd": 0.3},
+                "exposure": {"dist": "uniform", "low": 1, "high": 2},
+            },
+            models={"m": {"family": "poisson", "formula": formula, "exposure": False}},
+            procedures={"plugin": "plugin", "own": OwnPlugin()},
+            statistics=["scores"],
+            replications=5,
+        )
+    )
+    np.testing.assert_allclose(*result.log_score.transpose("procedure", ...).values, rtol=1e-7)

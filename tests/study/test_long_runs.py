@@ -226,3 +226,13 @@ def test_a_result_from_a_newer_release_is_refused(tmp_path):
     simcount.run(study()).assign_attrs(format_version=2).to_netcdf(tmp_path / "result.nc")
     with pytest.raises(InputError, match="newer simcount"):
         simcount.load(tmp_path)
+
+
+def test_a_short_run_does_not_undo_an_unfinished_long_one(tmp_path, computed):
+    run(GRID, tmp_path)
+    (tmp_path / "result.nc").unlink()
+    with pytest.raises(InputError, match="unfinished work on more replications"):
+        run(GRID, tmp_path, replications=10)
+    computed.clear()
+    run(GRID, tmp_path)
+    assert computed == []

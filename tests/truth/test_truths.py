@@ -207,3 +207,31 @@ def test_a_model_that_ignores_exposure_misses_its_change():
         study(models=models, test={"exposure": 2}, train={"rows": 2000}, statistics=["totals"])
     )
     np.testing.assert_allclose(result.total_ratio.sel(sample="test"), [1, 2], rtol=0.02)
+
+
+def test_tables_can_be_varied_and_stood_for_by_a_dot():
+    tables = {
+        name: {"data": pd.DataFrame({"z": values})}
+        for name, values in (("a", [1, 2]), ("b", [3, 4]))
+    }
+    config = study({"table": "$t", "coefficients": {"z": 0.1}}, vary={"t": tables})
+    assert set(simcount.simulate(config, t="b").z) == {3, 4}
+    config = study(
+        {"table": tables["a"] | {"columns": ["z"]}},
+        models={"m": {"family": "poisson", "formula": "."}},
+        statistics=["coefficients"],
+        replications=2,
+    )
+    assert simcount.run(config).term.values.tolist() == ["Intercept", "x", "z"]
+
+
+@pytest.mark.parametrize(
+    "truth",
+    [
+        {"covariates": {"x": {"dist": "grid"}}},
+        {"covariates": {}, "table": {"data": {"x": np.arange(8)}, "resample": False}},
+    ],
+)
+def test_selection_never_repeats_a_fixed_design(truth):
+    with pytest.raises(simcount.InputError, match="would repeat"):
+        simcount.simulate(study(truth | {"select": "x > 0.5"}, train={"rows": 8}))
