@@ -35,7 +35,7 @@ def speedups():
         }
         for (way, choices), (name, config) in itertools.product(ways.items(), WORKLOADS.items()):
             seconds = race(
-                {i: clock(partial(simcount.run, config, **how)) for i, how in enumerate(choices)}, 3
+                {i: clock(partial(simcount.run, config, **how)) for i, how in enumerate(choices)}, 6
             )
             yield [f"two {way} over one, {name}", f"{seconds[0] / seconds[1]:.2f}x"]
 
