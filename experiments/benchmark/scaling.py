@@ -1,6 +1,5 @@
 """How time and memory grow with workers, replicates, cells and rows."""
 
-import itertools
 import tempfile
 import time
 from functools import partial
@@ -22,22 +21,24 @@ WORKLOADS = {
 }
 
 
+def speedup(way, *choices):
+    for name, config in WORKLOADS.items():
+        seconds = race(
+            {i: clock(partial(simcount.run, config, **how)) for i, how in enumerate(choices)}, 4
+        )
+        yield [f"two {way} over one, {name}", f"{seconds[0] / seconds[1]:.2f}x"]
+
+
 def speedups():
+    # Threads go first: even an idle cluster takes a share of this process and of its cores.
+    yield from speedup("threads", {"workers": 1}, {"workers": 2})
     with (
         LocalCluster(n_workers=1, **LOCAL) as single,
         Client(single) as one,
         LocalCluster(n_workers=2, **LOCAL) as double,
         Client(double) as two,
     ):
-        ways = {
-            "threads": ({"workers": 1}, {"workers": 2}),
-            "cluster workers": ({"client": one}, {"client": two}),
-        }
-        for (way, choices), (name, config) in itertools.product(ways.items(), WORKLOADS.items()):
-            seconds = race(
-                {i: clock(partial(simcount.run, config, **how)) for i, how in enumerate(choices)}, 6
-            )
-            yield [f"two {way} over one, {name}", f"{seconds[0] / seconds[1]:.2f}x"]
+        yield from speedup("cluster workers", {"client": one}, {"client": two})
 
 
 def spent(client):
