@@ -1,6 +1,7 @@
 """Is a model calibrated on the user's own data, in-sample and held out?"""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from simcount.config.schema import checked
 from simcount.config.settings import SAMPLES, Measures
 from simcount.data.columns import digest_of
 from simcount.data.design import Design
-from simcount.data.frames import as_frame, boolean_columns
+from simcount.data.frames import as_frame, is_boolean
 from simcount.data.strata import strata_of
 from simcount.errors import InputError
 from simcount.kernels.fitting.batch import STATUSES
@@ -91,7 +92,7 @@ def run_check(
     measures = checked(Measures, measuring | {"statistics": ON_REAL_DATA})
     cluster, by = hold_out.cluster, measures.by
     roles = Roles.parse(
-        formula, frame.columns, exposure, cluster, [hold_out.split], boolean_columns(frame)
+        formula, frame.columns, exposure, cluster, [hold_out.split], partial(is_boolean, frame)
     )
     if roles.formula.outcome and by in roles.formula.outcome.variables:
         raise InputError(

@@ -3,7 +3,7 @@
 import math
 import warnings
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from simcount.data.design import Design
 from simcount.data.expressions import Learnt
 from simcount.data.frames import (
     as_frame,
-    boolean_columns,
+    is_boolean,
     refuse_other_order,
     refuse_rows,
     to_frame,
@@ -257,7 +257,9 @@ def fit(
     frame = as_frame(data)
     if not (exposure is None or isinstance(exposure, str)):
         frame, exposure = _with_exposure(frame, exposure), GIVEN_EXPOSURE
-    roles = Roles.parse(formula, frame.columns, exposure, cluster, booleans=boolean_columns(frame))
+    roles = Roles.parse(
+        formula, frame.columns, exposure, cluster, is_boolean=partial(is_boolean, frame)
+    )
     observed = roles.for_fitting(frame)
     if observed.missing:
         warnings.warn(observed.missing_note(), stacklevel=2)

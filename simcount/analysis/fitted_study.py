@@ -13,7 +13,7 @@ from simcount.arrays import Floats
 from simcount.config.files import as_toml
 from simcount.config.population import CLUSTER, EXPOSURE
 from simcount.config.schema import plain
-from simcount.data.columns import Columns
+from simcount.data.columns import Columns, values_of
 from simcount.data.design import INTERCEPT
 from simcount.data.frames import to_frame
 from simcount.errors import InputError
@@ -74,7 +74,10 @@ def write_fitted_study(
     fits, design = validation.whole.fits["negbin"], validation.design
     observed = validation.observed.subset(validation.positions("train"))
     columns = {name: observed.columns[name] for name in design.formula.covariates}
-    refuse_reserved_names(columns, observed.exposure, validation.cluster is not None)
+    names = list(columns)
+    if EXPOSURE in columns and np.array_equal(values_of(columns[EXPOSURE]), observed.exposure):
+        names.remove(EXPOSURE)
+    refuse_reserved_names(names, validation.cluster is not None)
     table = _table(columns, observed.exposure)
     if (coefficients := _coefficients(validation, columns)) is None:
         table[_LOG_RATE] = np.log(fits.fitted / observed.exposure)[0]

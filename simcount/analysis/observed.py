@@ -1,7 +1,7 @@
 """From a user's data frame to the rows that a model can use, with every refusal named."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -110,14 +110,14 @@ class Roles:
         exposure: str | None,
         cluster: str | None,
         others: Collection[str | None] = (),
-        booleans: Collection[str] = (),
+        is_boolean: Callable[[str], bool] = lambda name: False,
     ) -> "Roles":
         """A `.` in the formula stands for the available columns that have no other role."""
         parsed = parse_formula(
             formula,
             [str(name) for name in available if name],
             (exposure, cluster, *others),
-            booleans,
+            is_boolean,
         )
         if parsed.outcome is None or not parsed.outcome.variables:
             raise InputError(f"The formula {formula!r} needs an outcome, as in 'count ~ x'.")

@@ -7,7 +7,7 @@ a stranger cannot run code.
 import ast
 import functools
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -161,14 +161,14 @@ class Expression:
         inner = self.argument()
         return inner.variables if isinstance(inner.tree, ast.Name) else inner.marked_labels
 
-    def as_condition(self, booleans: Collection[str]) -> "Expression | None":
+    def as_condition(self, is_boolean: Callable[[str], bool]) -> "Expression | None":
         """The same without any I() around it, if its values are true and false."""
         if self.function == "I":
-            return self.argument().as_condition(booleans)
+            return self.argument().as_condition(is_boolean)
         match self.tree:
             case ast.Compare() | ast.BoolOp() | ast.UnaryOp(op=ast.Not() | ast.Invert()):
                 return self
-            case ast.Name(id=name) if name in booleans:
+            case ast.Name(id=name) if is_boolean(name):
                 return self
         return None
 

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -52,9 +52,11 @@ class Formula:
     @property
     def right_hand_side(self) -> str:
         """With every term written out, so that it means the same beside any other columns."""
-        terms = [":".join(factor.spelt for factor in term) or "1" for term in self.terms]
+        terms = [":".join(factor.spelt for factor in term) for term in self.terms if term]
+        if () not in self.terms:
+            terms.insert(0, "0")
         offsets = [f"offset({offset.text})" for offset in self.offsets]
-        return " + ".join((terms[1:] or terms if () in self.terms else ["0", *terms]) + offsets)
+        return " + ".join((terms or ["1"]) + offsets)
 
     def exposure(self, columns: Columns, given: Floats) -> Floats:
         """The given exposure, times the exponential of every offset."""
@@ -121,15 +123,15 @@ def _parse(text: str, available: tuple[str, ...]) -> Formula:
     return Formula(text, outcome, tuple(terms), tuple(term[0].argument() for term in offsets))
 
 
-def _with_conditions_as_factors(formula: Formula, booleans: Collection[str]) -> Formula:
+def _with_conditions_as_factors(formula: Formula, is_boolean: Callable[[str], bool]) -> Formula:
     """A condition is a factor, as in R. Where that comes to one column of 0 and 1, it stays one."""
     present = {frozenset(factor.key for factor in term) for term in formula.terms}
     factors = {
         factor.key: condition.as_factor()
         for term in formula.terms
         for factor in term
-        if (condition := factor.as_condition(booleans))
-        and frozenset(other.key for other in term if other is not factor) not in present
+        if frozenset(other.key for other in term if other is not factor) not in present
+        and (condition := factor.as_condition(is_boolean))
     }
     if not factors:
         return formula
@@ -141,7 +143,7 @@ def parse_formula(
     text: str,
     available: Sequence[str] = (),
     taken: Collection[str | None] = (),
-    booleans: Collection[str] = (),
+    is_boolean: Callable[[str], bool] = lambda name: False,
 ) -> Formula:
     """A `.` stands for the available columns that are not taken for another purpose."""
     if "pi" in available:
@@ -153,4 +155,4 @@ def parse_formula(
     formula = _parse(text, tuple(name for name in available if dotted and name not in taken))
     if dotted and not formula.factors:
         raise InputError(f"The . in the formula {text!r} has no columns to stand for.")
-    return _with_conditions_as_factors(formula, booleans)
+    return _with_conditions_as_factors(formula, is_boolean)

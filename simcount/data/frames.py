@@ -116,12 +116,6 @@ def _column(series: pd.Series, name: str, declared: bool) -> Column:
     return _labels(series, name, declared)
 
 
-def boolean_columns(frame: pd.DataFrame) -> list[str]:
-    return [
-        str(name) for name, series in frame.items() if pd.api.types.infer_dtype(series) == "boolean"
-    ]
-
-
 def series_named(frame: pd.DataFrame, name: str) -> pd.Series:
     if name not in frame.columns:
         raise InputError(f"There is no column {name!r}. {suggestion(name, frame.columns)}")
@@ -129,6 +123,10 @@ def series_named(frame: pd.DataFrame, name: str) -> pd.Series:
     if isinstance(series, pd.DataFrame):
         raise InputError(f"More than one column is named {name!r}.")
     return series
+
+
+def is_boolean(frame: pd.DataFrame, name: str) -> bool:
+    return name in frame and pd.api.types.infer_dtype(series_named(frame, name)) == "boolean"
 
 
 def read_columns(

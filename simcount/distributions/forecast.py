@@ -186,8 +186,7 @@ class Forecast:
         """
         p = _numbers(p, "A probability", lambda p: (p >= 0) & (p <= 1), "between 0 and 1")
         inside = self._at(np.where((p > 0) & (p < 1), p, 0.5), self.distribution.quantile)
-        # A search can end on -0.0.
-        return np.where(p == 0, 0, np.where((p == 1) & (self.mean > 0), np.inf, abs(inside)))[()]
+        return np.where(p == 0, 0, np.where((p == 1) & (self.mean > 0), np.inf, inside))[()]
 
     def interval(self, level: float = 0.95) -> tuple[Any, Any]:
         """The prediction interval for a count, [Q(a/2), Q(1 - a/2)] with a = 1 - level.

@@ -95,7 +95,6 @@ def why_no_estimate(
     else:
         message = (
             f"The fit of {listing(names)} failed: either its covariance needs more rows or "
-            "clusters "
-            "than there are, or the estimate is beyond float64 arithmetic."
+            "clusters than there are, or the estimate is beyond float64 arithmetic."
         )
     return FitError(message, STATUSES[status])

@@ -73,8 +73,8 @@ def _coverage(result: xr.Dataset, level: float) -> Iterator[str]:
         )
         yield (
             f"Because counts are whole, the true distribution's own {percent(level)} interval "
-            "covers "
-            f"{span}. Plain coverage can therefore look fine where randomized coverage does not."
+            f"covers {span}. Plain coverage can therefore look fine where randomized coverage "
+            "does not."
         )
 
 
@@ -177,8 +177,8 @@ def precision(result: xr.Dataset) -> Iterator[str]:
         needed = float(f"{replications * (largest / target) ** 2:.2g}")
         yield (
             f"With {replications:,} replications, the largest Monte Carlo error of held-out "
-            "coverage is "
-            f"{largest:.2g} points. Bringing it to {target:g} would take about {needed:,.0f}."
+            f"coverage is {largest:.2g} points. Bringing it to {target:g} would take about "
+            f"{needed:,.0f}."
         )
 
 

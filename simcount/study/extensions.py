@@ -100,11 +100,10 @@ def run_own_model(block: Block, model: int, theirs: Any) -> None:
 
 
 def run_own_procedure(
-    block: Block, model: int, procedure: int, spec: Model, theirs: Any, valid: Ints
+    block: Block, model: int, label: str, procedure: int, spec: Model, theirs: Any, valid: Ints
 ) -> None:
     theirs, options = copy.deepcopy(theirs), spec.model_dump(include=set(ModelOptions.model_fields))
-    design = block.plan.models[list(block.recipe.models)[model]].design
-    formula = f"{OUTCOME} ~ {design.formula.right_hand_side}"
+    formula = f"{OUTCOME} ~ {block.plan.models[label].design.formula.right_hand_side}"
     generators = block.streams.take(valid).generators("own procedure")
     for replicate, rng in zip(valid.tolist(), generators, strict=True):
         try:

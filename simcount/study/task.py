@@ -41,7 +41,7 @@ def _summarize(block: Block) -> Summary:
                 if isinstance(procedure, BuiltIn):
                     block.forecast(model, index, procedure, *fitted)
                 else:
-                    run_own_procedure(block, model, index, spec, procedure, fitted[1])
+                    run_own_procedure(block, model, label, index, spec, procedure, fitted[1])
     return block.summary()
 
 

@@ -1,6 +1,6 @@
 """A user's own rows, as a source of covariates and exposures."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from simcount import limits
 from simcount.config.population import EXPOSURE, is_reserved
-from simcount.data.columns import Column, Columns, Labels, values_of
+from simcount.data.columns import Column, Columns, Labels
 from simcount.data.frames import is_missing, read_columns, refuse_rows, row_name
 from simcount.errors import InputError
 
@@ -42,15 +42,10 @@ def read_source(
     return file.frame([*filter(file.has, wanted), *required], labels)
 
 
-def refuse_reserved_names(columns: Columns, exposure: Column | None, clustered: bool) -> None:
+def refuse_reserved_names(names: Iterable[str], clustered: bool) -> None:
     """A simulated sample has columns of its own, which would replace these."""
-    for name, column in columns.items():
-        is_exposure = (
-            name == EXPOSURE
-            and exposure is not None
-            and np.array_equal(values_of(column), values_of(exposure))
-        )
-        if is_reserved(name, clustered) and not is_exposure:
+    for name in names:
+        if is_reserved(name, clustered):
             raise InputError(f"A study reserves the name {name!r}. Rename that column.")
 
 
@@ -66,8 +61,7 @@ def own_rows(
                 f"table: {name!r} is missing in {row_name(frame.index, position)}. Fill it "
                 "in, or drop the row."
             )
-    covariates = {name: column for name, column in columns.items() if name != exposure}
-    refuse_reserved_names(covariates, columns[exposure] if exposure else None, clustered)
+    refuse_reserved_names((name for name in columns if name != exposure), clustered)
     if exposure:
         if isinstance(time := columns[exposure], Labels):
             raise InputError(f"table.exposure: {exposure!r} must hold numbers.")

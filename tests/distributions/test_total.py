@@ -96,3 +96,11 @@ def test_the_total_of_one_row_is_that_row(rows):
         forecast = simcount.fit("n ~ age", data).predict({"age": [70]})
         counts = forecast.quantile(LEVELS)
         np.testing.assert_allclose(forecast.total().cdf(counts), forecast.cdf(counts), atol=0.002)
+
+
+@pytest.mark.parametrize("years", [0, 1e-3, 0.05])
+def test_a_count_of_zero_has_no_sign(years):
+    fit = simcount.fit("n ~ age", claims(), exposure="years")
+    ends = fit.predict(claims(12).assign(years=years)).total().quantile([0.001, 0.025])
+    assert ends.tolist() == [0, 0]
+    assert not np.signbit(ends).any()

@@ -263,6 +263,14 @@ def test_intervals_for_a_total_need_parameter_error():
     assert_near(result, "total_coverage", 0.95, procedure="draws")
 
 
+def totals_study(truth, models, rows, replications):
+    """Under the default procedure, with as many test rows as training rows."""
+    config = study(
+        truth, statistics=["totals"], train=rows, test=rows, models=models, procedures={}
+    )
+    return simcount.run(config, replications=replications)
+
+
 def test_integrated_totals_with_ten_terms():
     names, rows = [f"x{i}" for i in range(9)], {"rows": 200}
     truth = {
@@ -270,17 +278,7 @@ def test_integrated_totals_with_ten_terms():
         "coefficients": {"Intercept": 1} | dict.fromkeys(names, 0.15),
     }
     models = {"negbin": {"family": "negbin", "formula": " + ".join(names)}}
-    result = simcount.run(
-        study(
-            truth,
-            replications=6000,
-            statistics=["totals"],
-            train=rows,
-            test=rows,
-            models=models,
-            procedures={},
-        )
-    )
+    result = totals_study(truth, models, rows, replications=6000)
     assert 0.94 <= result.total_coverage.item() <= 0.97
 
 
@@ -292,17 +290,7 @@ def test_cluster_aware_totals():
         for family in ("poisson", "negbin")
         for name, option in (("aware", {"cluster": "cluster"}), ("unaware", {}))
     }
-    result = simcount.run(
-        study(
-            truth,
-            replications=3000,
-            statistics=["totals"],
-            train=rows,
-            test=rows,
-            models=models,
-            procedures={},
-        )
-    )
+    result = totals_study(truth, models, rows, replications=3000)
     coverage = result.total_coverage.squeeze().to_series()
     assert coverage[["poisson aware", "negbin aware"]].between(0.92, 0.97).all()
     assert (coverage[["poisson unaware", "negbin unaware"]] < 0.7).all()

@@ -8,6 +8,7 @@ import xarray as xr
 
 import simcount
 from simcount import Forecast, assess
+from simcount.config.settings import DEFAULT_STATISTICS
 from simcount.statistics import STATISTICS
 from tests.support import (
     NORMAL,
@@ -19,17 +20,7 @@ from tests.support import (
     study,
 )
 
-EVERYTHING = [
-    "coverage",
-    "limits",
-    "totals",
-    "groups",
-    "frequencies",
-    "pit",
-    "scores",
-    "coefficients",
-    "tests",
-]
+EVERYTHING = [*DEFAULT_STATISTICS, "limits", "tests"]
 
 
 @pytest.mark.parametrize("name", ["dispersion", "shift"])

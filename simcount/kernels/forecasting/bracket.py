@@ -27,13 +27,14 @@ def next_trial(
     if 0.0 < cdf < 1.0 and mass > 0.0 and (trial < 8 or trial % 2 == 0):
         shortfall = log(target * (1.0 - cdf) / (cdf * (1.0 - target)))
         step = shortfall * cdf * (1.0 - cdf) / (mass * (count + 1.0))
-        guess = np.ceil((count + 1.0) * exp(min(max(step, -8.0), 8.0)) - 1.0)
+        # Subtracting last, here and below, keeps a count of 0 from being -0.0.
+        guess = np.ceil((count + 1.0) * exp(min(max(step, -8.0), 8.0))) - 1.0
         guess = max(guess, count + 1.0) if cdf < target else min(guess, count - 1.0)
         if low < guess <= high:
             return guess
     if high == np.inf:
         return 4.0 * low + 4.0
-    return min(max(np.ceil(math.sqrt((low + 2.0) * (high + 1.0)) - 1.5), low + 1.0), high)
+    return min(max(np.ceil(math.sqrt((low + 2.0) * (high + 1.0)) - 0.5) - 1.0, low + 1.0), high)
 
 
 @formula
