@@ -135,14 +135,19 @@ def test_the_score_of_narrow_draws_far_apart(mean, spread):
     )
 
 
-def test_the_score_of_geometric_draws_with_a_stray_one():
-    means, count = np.r_[np.full(999, 5e3), 5e9], 4000
-    shift = np.log(means / 5e3)[None, None]
+@pytest.mark.parametrize(("stray", "share"), [(5e9, 1e-3), (1e13, 1e-5)])
+def test_the_score_of_geometric_draws_with_a_stray_one(stray, share):
+    means, weight, count = np.array([5e3, stray]), np.array([1 - share, share]), 4000
     mixture = Mixture.of(
-        np.array([[5e3]]), np.ones((1, 1000)), basis=np.ones((1, 1, 1)), shift=shift
+        np.array([[5e3]]),
+        np.ones((1, 2)),
+        weight=weight[None],
+        basis=np.ones((1, 1, 1)),
+        shift=np.log(means / 5e3)[None, None],
     )
-    # P(Y > k) = q^(k + 1), so the sums are geometric.
-    q = means / (1 + means)
-    least_of_two = np.mean(np.outer(means, means) / (1 + np.add.outer(means, means)))
-    expected = count - 2 * np.mean(means * (1 - q**count)) + least_of_two
-    assert mixture.survey((), [count], rps=True).rps.item() == pytest.approx(expected, rel=1e-4)
+    # P(Y > k) = (m / (1 + m))^(k + 1), so the sums are geometric.
+    least_of_two = weight @ (np.outer(means, means) / (1 + np.add.outer(means, means))) @ weight
+    capped = weight @ (-means * np.expm1(-count * np.log1p(1 / means)))
+    assert mixture.survey((), [count], rps=True).rps.item() == pytest.approx(
+        count - 2 * capped + least_of_two, rel=1e-4
+    )

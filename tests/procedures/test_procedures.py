@@ -98,13 +98,14 @@ def test_sampled_quantiles_are_order_statistics():
     assert np.median(forecast.cdf(lower)) * 2000 == pytest.approx(50)
 
 
-def test_the_size_posterior_is_its_formula():
-    found, counts = fit(), np.array([0, 3, 10])
+@pytest.mark.parametrize("data", [DATA, claims(25, seed=2, size=np.inf)], ids=["negbin", "poisson"])
+def test_the_size_posterior_is_its_formula(data):
+    found, counts = fit(data=data), np.array([0, 3, 10])
     mean = found.predict(procedure="plugin").mean
     typical = mean @ mean / mean.sum()
 
     def density(s):
-        held = fit(size=typical / np.expm1(s) if s else np.inf)
+        held = fit(data=data, size=typical / np.expm1(s) if s else np.inf)
         return np.exp(held.loglik - found.loglik + s / 2) * np.sqrt(np.linalg.det(held.cov))
 
     def weighted(s):
@@ -142,6 +143,20 @@ def test_integrated_honours_a_fixed_size():
     means = 4 * np.exp(share * variance / 2 + np.sqrt(variance) * z)
     assert forecast.cdf(5) == pytest.approx(
         weight @ scipy_counts(means, 2).cdf(5) / weight.sum(), abs=1e-6
+    )
+
+
+def test_integrated_widens_the_coefficients_for_an_estimated_size():
+    y = np.array([3, 0, 9, 4, 1, 7])
+    found = simcount.fit("y ~ 1", {"y": y})
+    a = 1 / found.size
+    variance = (1 / 4 + a) / 6 * (1 + 4 * a * 6 / 5) / (1 + 4 * a)
+    z, weight = np.polynomial.hermite_e.hermegauss(60)
+    means = 4 * np.exp(a / (2 * 6) + np.sqrt(variance) * z)
+    dispersions, masses = (part[0] for part in size_posterior(found.fits))
+    by_size = [weight @ scipy_counts(means, 1 / d if d else np.inf).cdf(9) for d in dispersions]
+    assert found.predict({"row": [0]}).cdf(9) == pytest.approx(
+        masses @ by_size / weight.sum(), abs=1e-6
     )
 
 
