@@ -5,55 +5,96 @@ smaller tail is computed directly, so it is accurate in relative terms.
 """
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from simcount.arrays import AnyArray, Floats, aligned
 from simcount.kernels.elementary import exp, log_and_gap
-from simcount.kernels.jit import routine
+from simcount.kernels.jit import formula, routine
 from simcount.kernels.negbin import log_pmf
 
 # Indistinguishable from the Poisson, and keeps the size finite.
-_LEAST_DISPERSION = 1e-40
+LEAST_DISPERSION = 1e-40
 # From this shape on, the beta density is close enough to normal for a fixed quadrature rule.
 _LARGE_SHAPE = 100.0
+_MOST_TERMS = 2000
+LANES = 16
 _legendre = np.polynomial.legendre.leggauss(32)
 _NODES = 0.5 * (_legendre[0] + 1)
 _WEIGHTS = 0.5 * _legendre[1]
 
 
-@routine
-def _continued_fraction(a: float, b: float, x: float, y: float, deficit: float) -> float:
-    """I_x(a, b) over x^a y^b / B(a, b), where y = 1 - x and deficit = a y - b x.
+class _Beta(NamedTuple):
+    """A tail is I_x(a, b), where y = 1 - x and deficit = a y - b x."""
 
-    This is the even part of the usual fraction, which takes the deficit as given and so does not
+    a: float
+    b: float
+    x: float
+    y: float
+    deficit: float
+
+
+class _Fraction(NamedTuple):
+    older_top: float
+    older_bottom: float
+    top: float
+    bottom: float
+
+
+@formula
+def _choose_tail(count: float, mean: float, dispersion: float) -> tuple[_Beta, float, float]:
+    """The tail to compute, P(Y = count), and x^a y^b / B(a, b), negated for the upper tail."""
+    log_mass = log_pmf(count, mean, dispersion)
+    # In two halves, so that it can underflow.
+    mass = exp(0.5 * log_mass) ** 2
+    dispersion = max(dispersion, LEAST_DISPERSION)
+    size, following = 1.0 / dispersion, count + 1.0
+    p = 1.0 / (1.0 + dispersion * mean)
+    q = dispersion * mean * p
+    deficit = (mean - following) * p
+    factor = mass * (q * (count + size))
+    # Just above the mean of a very skewed distribution, the lower fraction is still the faster.
+    if (deficit >= 0.0) | ((following * p < 2.5) & (p < 0.5)):
+        return _Beta(size, following, p, q, deficit), mass, factor
+    return _Beta(following, size, q, p, -deficit), mass, -factor
+
+
+@formula
+def _needs_fraction(beta: _Beta, factor: float) -> bool:
+    return (min(beta.a, beta.b) < _LARGE_SHAPE) & (factor != 0.0)
+
+
+@formula
+def _first_term(beta: _Beta) -> _Fraction:
+    value = (beta.a + 1.0) / (beta.a * (beta.deficit + 1.0))
+    return _Fraction(0.0, value, value, 1.0)
+
+
+@formula
+def _next_term(beta: _Beta, fraction: _Fraction, m: float) -> tuple[_Fraction, bool]:
+    """The continued fraction for I_x(a, b) over x^a y^b / B(a, b), and whether it still moves.
+
+    This is the even part of the usual one, which takes the deficit as given and so does not
     cancel when x is near 1.
     """
-    value = (a + 1.0) / (a * (deficit + 1.0))
-    older_top, older_bottom, top, bottom = 0.0, value, value, 1.0
-    inverse_behind = 1.0 / (a + 1.0)
-    for step in range(1, 2000):
-        m = float(step)
-        inverse_ahead = 1.0 / (a + 2.0 * m + 1.0)
-        pull = m * (b - m) * x * inverse_behind
-        numerator = (a + m - 1.0) * inverse_behind * (a + b + m - 1.0) * x * pull
-        denominator = m + pull + (a + m) * inverse_ahead * (deficit + 1.0 + m * (1.0 + y))
-        older_top, top = top, denominator * top + numerator * older_top
-        older_bottom, bottom = bottom, denominator * bottom + numerator * older_bottom
-        previous, value = value, top / bottom
-        if abs(value - previous) <= 1e-14 * abs(value):
-            break
-        if abs(bottom) > 1e100:
-            older_top = older_top / bottom
-            older_bottom = older_bottom / bottom
-            top = value
-            bottom = 1.0
-        inverse_behind = inverse_ahead
-    return value
+    a, b, x, y, deficit = beta
+    older_top, older_bottom, top, bottom = fraction
+    inverse_behind, inverse_ahead = 1.0 / (a + 2.0 * m - 1.0), 1.0 / (a + 2.0 * m + 1.0)
+    pull = m * (b - m) * x * inverse_behind
+    numerator = (a + m - 1.0) * inverse_behind * (a + b + m - 1.0) * x * pull
+    denominator = m + pull + (a + m) * inverse_ahead * (deficit + 1.0 + m * (1.0 + y))
+    new_top = denominator * top + numerator * older_top
+    new_bottom = denominator * bottom + numerator * older_bottom
+    moving = abs(new_top * bottom - top * new_bottom) > 1e-14 * abs(new_top * bottom)
+    shrink = 2.0**-200 if abs(bottom) > 2.0**200 else 1.0
+    return _Fraction(top * shrink, bottom * shrink, new_top * shrink, new_bottom * shrink), moving
 
 
 @routine
-def _quadrature(a: float, b: float, x: float, y: float, deficit: float) -> float:
+def _quadrature(beta: _Beta) -> float:
     """The same ratio, by integrating the beta density from x away from its mode."""
+    a, b, x, y, deficit = beta
     slope = deficit + x - y
     curvature = (a - 1.0) * y * y + (b - 1.0) * x * x
     # Where a parabola through the log density has fallen by 42.
@@ -67,25 +108,88 @@ def _quadrature(a: float, b: float, x: float, y: float, deficit: float) -> float
     return reach * total
 
 
+@formula
+def _both_tails(beta: _Beta, factor: float, fraction: _Fraction) -> tuple[float, float]:
+    tail = 0.0
+    if _needs_fraction(beta, factor):
+        tail = abs(factor) * (fraction.top / fraction.bottom)
+    elif factor != 0.0:
+        tail = abs(factor) * _quadrature(beta)
+    return (tail, 1.0 - tail) if math.copysign(1.0, factor) > 0.0 else (1.0 - tail, tail)
+
+
 @routine
 def tails(count: float, mean: float, dispersion: float) -> tuple[float, float, float]:
     """P(Y <= count), P(Y > count) and P(Y = count), for count >= 0 and mean > 0."""
-    log_mass = log_pmf(count, mean, dispersion)
-    if log_mass < -760.0:
-        return (0.0, 1.0, 0.0) if count < mean else (1.0, 0.0, 0.0)
-    mass = math.exp(log_mass)
-    dispersion = max(dispersion, _LEAST_DISPERSION)
-    size, following = 1.0 / dispersion, count + 1.0
-    p = 1.0 / (1.0 + dispersion * mean)
-    q = dispersion * mean * p
-    deficit = (mean - following) * p
-    # Just above the mean of a very skewed distribution, the lower fraction is still the faster.
-    lower = deficit >= 0.0 or (following * p < 2.5 and p < 0.5)
-    a, b, x, y = (size, following, p, q) if lower else (following, size, q, p)
-    deficit = deficit if lower else -deficit
-    if min(a, b) < _LARGE_SHAPE:
-        ratio = _continued_fraction(a, b, x, y, deficit)
-    else:
-        ratio = _quadrature(a, b, x, y, deficit)
-    tail = mass * (q * (count + size) * ratio)
-    return (tail, 1.0 - tail, mass) if lower else (1.0 - tail, tail, mass)
+    beta, mass, factor = _choose_tail(count, mean, dispersion)
+    fraction, moving, term = _first_term(beta), _needs_fraction(beta, factor), 1.0
+    while moving and term < _MOST_TERMS:
+        fraction, moving = _next_term(beta, fraction, term)
+        term += 1.0
+    cdf, sf = _both_tails(beta, factor, fraction)
+    return cdf, sf, mass
+
+
+# A record's arrays have a fixed length and place, so loops over them need no checks for overlap.
+_FIELDS = "count", "mean", "dispersion", "mass", "factor", "moving"
+_LANES = np.dtype([(name, float, LANES) for name in _FIELDS + _Beta._fields + _Fraction._fields])
+
+
+def new_lanes() -> AnyArray:
+    """An array whose one entry is room for `many_tails`."""
+    return aligned(_LANES.itemsize // 8).view(_LANES)
+
+
+@formula
+def _recall(lanes: Any, i: int) -> tuple[_Beta, _Fraction]:
+    beta = _Beta(lanes.a[i], lanes.b[i], lanes.x[i], lanes.y[i], lanes.deficit[i])
+    return beta, _Fraction(lanes.older_top[i], lanes.older_bottom[i], lanes.top[i], lanes.bottom[i])
+
+
+@formula
+def _keep(lanes: Any, i: int, fraction: _Fraction, moving: bool) -> None:
+    lanes.older_top[i], lanes.older_bottom[i], lanes.top[i], lanes.bottom[i] = fraction
+    lanes.moving[i] = moving
+
+
+@routine
+def _side_by_side(lanes: Any) -> None:
+    for i in range(LANES):
+        beta, mass, factor = _choose_tail(lanes.count[i], lanes.mean[i], lanes.dispersion[i])
+        lanes.a[i], lanes.b[i], lanes.x[i], lanes.y[i], lanes.deficit[i] = beta
+        lanes.mass[i], lanes.factor[i] = mass, factor
+        _keep(lanes, i, _first_term(beta), _needs_fraction(beta, factor))
+    for term in range(1, _MOST_TERMS):
+        unsettled = 0
+        for i in range(LANES):
+            beta, fraction = _recall(lanes, i)
+            following, moving = _next_term(beta, fraction, float(term))
+            # A lane that has settled stands still, so that its neighbours do not affect it.
+            active = lanes.moving[i] > 0.0
+            _keep(lanes, i, following if active else fraction, active & moving)
+            unsettled += active & moving
+        if unsettled == 0:
+            break
+
+
+@routine
+def many_tails(
+    count: Floats,
+    mean: Floats,
+    dispersion: Floats,
+    cdf: Floats,
+    sf: Floats,
+    mass: Floats,
+    room: AnyArray,
+) -> None:
+    """`tails` for each of the means, several at a time so that it vectorizes."""
+    lanes = room[0]
+    for first in range(0, len(mean), LANES):
+        for i in range(LANES):
+            k = np.uint64(min(first + i, len(mean) - 1))
+            lanes.count[i], lanes.mean[i], lanes.dispersion[i] = count[k], mean[k], dispersion[k]
+        _side_by_side(lanes)
+        for i in range(min(LANES, len(mean) - first)):
+            beta, fraction = _recall(lanes, i)
+            cdf[first + i], sf[first + i] = _both_tails(beta, lanes.factor[i], fraction)
+            mass[first + i] = lanes.mass[i]

@@ -6,7 +6,7 @@ import numpy as np
 
 from simcount.arrays import Floats, Ints
 from simcount.kernels.forecasting.bracket import with_tie_allowance
-from simcount.kernels.jit import inlined
+from simcount.kernels.jit import formula, inlined
 from simcount.kernels.linalg import fill
 
 
@@ -25,13 +25,20 @@ class Survey(NamedTuple):
     rps: Floats
 
 
+@formula
+def _level_for_score(table: Floats, lane: int) -> float:
+    """The score sums squared tails, so it is settled long before the tail itself is."""
+    tail = 1e-4 if table.shape[1] == 1 else 1e-5
+    return 1.0 - max(tail * (1.0 - table[1, lane]), 1e-13)
+
+
 @inlined
-def set_levels(level: Floats, first_cdf: Floats, out: Survey, replicate: int, first: int) -> None:
-    """The cdf value that each lane must reach."""
-    # The score sums squared tails, so it is settled long before the tail itself is.
-    rps_tail = 1e-4 if len(first_cdf) == 1 else 1e-5
+def set_levels(
+    level: Floats, table: Floats, scored: bool, out: Survey, replicate: int, first: int
+) -> None:
+    """The cdf value that each lane must reach, given a table that holds its P(0)."""
     for i in range(len(level)):
-        level[i] = 1.0 - max(rps_tail * (1.0 - first_cdf[i]), 1e-13) if len(out.rps) else 0.0
+        level[i] = _level_for_score(table, i) if scored else 0.0
     for question in range(len(out.probability)):
         probability = out.probability[question, replicate][first:]
         for i in range(len(level)):
@@ -74,7 +81,8 @@ def read_table(
             for i in range(lanes):
                 rps[i] += (cdf[i] - (count[i] <= step)) ** 2
         for i in range(lanes):
-            known = count[i] < length and 0.0 <= level[i] <= table[length, i]
+            settled = level[i] >= 0.0 and table[length, i] >= _level_for_score(table, i)
+            known = settled and count[i] < length
             rps[i] = rps[i] if known else np.nan
             unanswered += not known
     return unanswered

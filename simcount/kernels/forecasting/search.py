@@ -7,7 +7,8 @@ from simcount.kernels.forecasting.parts import Components
 from simcount.kernels.forecasting.rough import rough_quantile
 from simcount.kernels.forecasting.walk import Steps, advance
 from simcount.kernels.jit import routine
-from simcount.kernels.tails import tails
+from simcount.kernels.linalg import fill
+from simcount.kernels.tails import many_tails, tails
 
 # This many steps of the recurrence cost less than another incomplete beta function.
 _SHORT_WALK = 48
@@ -16,18 +17,20 @@ _SHORT_WALK = 48
 @routine
 def mixture_tails(components: Components, count: float, steps: Steps) -> tuple[float, float, float]:
     """P(Y <= count), P(Y > count) and P(Y = count). Leaves `steps` standing at the count."""
+    mean, dispersion, weight = components
+    if len(mean) == 1:
+        steps.cdf[0], steps.sf[0], steps.mass[0] = tails(count, mean[0], dispersion[0])
+    else:
+        fill(steps.rate[: len(mean)], count)
+        many_tails(steps.rate, mean, dispersion, steps.cdf, steps.sf, steps.mass, steps.lanes)
     cdf = sf = probability = 0.0
-    for i in range(len(components.mean)):
-        mean = components.mean[i]
-        dispersion = components.dispersion[i]
-        weight = components.weight[i]
-        lower, upper, mass = tails(count, mean, dispersion)
-        cdf += weight * lower
-        sf += weight * upper
-        probability += weight * mass
-        steps.mass[i] = weight * mass
-        steps.rate[i] = mean / (1.0 + dispersion * mean)
-        steps.ratio[i] = dispersion * steps.rate[i]
+    for i in range(len(mean)):
+        steps.cdf[i] *= weight[i]
+        steps.sf[i] *= weight[i]
+        steps.mass[i] *= weight[i]
+        cdf, sf, probability = cdf + steps.cdf[i], sf + steps.sf[i], probability + steps.mass[i]
+        steps.rate[i] = mean[i] / (1.0 + dispersion[i] * mean[i])
+        steps.ratio[i] = dispersion[i] * steps.rate[i]
     return cdf, sf, probability
 
 

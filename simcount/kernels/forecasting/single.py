@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from simcount.arrays import Floats, dense
+from simcount.arrays import AnyArray, Floats, dense
 from simcount.kernels.jit import kernel
 from simcount.kernels.negbin import log_pmf
-from simcount.kernels.tails import tails
+from simcount.kernels.tails import many_tails, new_lanes
 
 
 @kernel
@@ -17,11 +17,10 @@ def _log_pmfs(counts: Floats, mean: Floats, dispersion: Floats, out: Floats) -> 
 
 
 @kernel
-def _tails(counts: Floats, mean: Floats, dispersion: Floats, out: Floats) -> None:
+def _tails(counts: Floats, mean: Floats, dispersion: Floats, out: Floats, room: AnyArray) -> None:
     for question in range(len(counts)):
-        for i in range(len(mean)):
-            lower, upper, _ = tails(counts[question, i], mean[i], dispersion[i])
-            out[0, question, i], out[1, question, i] = lower, upper
+        cdf, sf, mass = out[0, question], out[1, question], out[2, 0]
+        many_tails(counts[question], mean, dispersion, cdf, sf, mass, room)
 
 
 def log_pmfs(counts: Floats, mean: Floats, dispersion: Floats) -> Floats:
@@ -32,6 +31,6 @@ def log_pmfs(counts: Floats, mean: Floats, dispersion: Floats) -> Floats:
 
 def both_tails(counts: Floats, mean: Floats, dispersion: Floats) -> Floats:
     """P(Y <= count) and P(Y > count), stacked."""
-    out = np.empty((2, len(counts), mean.size))
-    _tails(dense(counts).reshape(out.shape[1:]), mean.ravel(), dispersion.ravel(), out)
-    return out.reshape(2, *counts.shape)
+    out = np.empty((3, len(counts), mean.size))
+    _tails(dense(counts).reshape(out.shape[1:]), mean.ravel(), dispersion.ravel(), out, new_lanes())
+    return out[:2].reshape(2, *counts.shape)

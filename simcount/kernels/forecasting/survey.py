@@ -36,9 +36,12 @@ from simcount.kernels.linalg import dot, largest_magnitude, total
 _LANES = 32
 # The counts past which a search costs less than a walk, for rows side by side and for a mixture.
 _ROWS_HORIZON = 2048
-_MIXTURE_HORIZON = 8192
+_MIXTURE_HORIZON = 4096
+_FURTHEST_EXTENT = 1000.0
 # Unless speed matters most, a mixture that is walked no further than this stays exact.
 _EXACT_REACH = 64.0
+# A heavy tail must be walked many times further than its extent before a score is settled.
+_SCORED_BY_WALKING = 300.0
 _HEAD = 16
 _FEW = 32
 _ALWAYS_WALKED = 128.0
@@ -104,12 +107,12 @@ def _walk_tile(
     mean, dispersion, _ = tile
     level = room.level[: len(mean)]
     begin(steps, tile)
-    set_levels(level, steps.mass, out, replicate, first)
     extent, first_cdf = steps.cdf[: len(mean)], room.table[1]
     deviations = 8.0 if len(out.rps) else 3.0
     for i in range(len(mean)):
         first_cdf[i] = steps.mass[i]
         extent[i] = _plausible(mean[i], dispersion[i], deviations) if steps.mass[i] else np.inf
+    set_levels(level, room.table, len(out.rps) > 0, out, replicate, first)
     horizon = _best_horizon(extent, len(out.counts) + len(out.rps))
     for i in range(len(mean)):
         level[i] = -1.0 if extent[i] > horizon else level[i]
@@ -127,6 +130,7 @@ def _walk_tile(
 def _walk_row(
     components: Components,
     extent: float,
+    typical: float,
     steps: Steps,
     room: _Room,
     out: Survey,
@@ -138,9 +142,10 @@ def _walk_row(
     horizon = float(_MIXTURE_HORIZON)
     if not begin(steps, components):
         horizon = min(horizon, safe_horizon(steps, components))
-    horizon = _HEAD if extent > min(horizon, _ROWS_HORIZON + 8.0 * used) else horizon
+    horizon = _HEAD if extent > min(horizon, _FURTHEST_EXTENT) else horizon
     room.table[1, 0] = total(steps.mass[:used])
-    set_levels(room.level, room.table[1], out, replicate, row)
+    scored = len(out.rps) > 0 and extent * (1.0 + typical) < _SCORED_BY_WALKING
+    set_levels(room.level, room.table, scored, out, replicate, row)
     reach = 0.0
     for question in range(len(out.probability), len(out.counts)):
         count = out.counts[question, replicate, row]
@@ -186,7 +191,7 @@ def _survey(
                 used = used or expand(spare, mixtures, replicate, first, room.offsets)
                 components = between(spare, any_integer(0), used)
                 offsets_to_means(components.mean, means[0])
-                length = _walk_row(components, extent, steps, room, out, replicate, first)
+                length = _walk_row(components, extent, typical, steps, room, out, replicate, first)
             table = room.table[: length + 1]
             if read_table(table, room.level[: len(means)], room.position, out, replicate, first):
                 for i in range(len(means)):

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simcount.arrays import Floats, aligned_rows
+from simcount.arrays import AnyArray, Floats, aligned_rows
 from simcount.kernels.elementary import exp, log1p
 from simcount.kernels.forecasting.parts import Components
 from simcount.kernels.jit import inlined, routine
 from simcount.kernels.linalg import copy
+from simcount.kernels.tails import LANES, new_lanes
 
 # Added at every step, because arithmetic on subnormal numbers is slow.
 _FLOOR = 1e-300
@@ -28,10 +29,13 @@ class Steps(NamedTuple):
     rate: Floats
     ratio: Floats
     cdf: Floats
+    sf: Floats
+    lanes: AnyArray  # room to find the tails of several components at once
 
 
 def new_steps(capacity: int) -> Steps:
-    return Steps(*aligned_rows(4, capacity))
+    mass, rate, ratio, cdf, sf = aligned_rows(5, max(capacity, LANES))
+    return Steps(mass, rate, ratio, cdf, sf, new_lanes())
 
 
 @routine
@@ -88,7 +92,7 @@ def walk_mixture(table: Floats, steps: Steps, used: int, level: float, reach: fl
 @routine
 def walk_rows(table: Floats, steps: Steps, level: Floats, reach: float) -> int:
     """The same for many rows of one component each, side by side."""
-    mass, rate, ratio, cdf = steps
+    mass, rate, ratio, cdf = steps.mass, steps.rate, steps.ratio, steps.cdf
     copy(cdf[: len(level)], mass)
     for length in range(1, len(table) - 1):
         count, inverse = length - 1.0, 1.0 / length
