@@ -1,5 +1,6 @@
 """Is a model calibrated on the user's own data, in-sample and held out?"""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -17,9 +18,9 @@ from simcount.arrays import Floats
 from simcount.config.models import BuiltIn, Custom, ModelOptions, parse_procedure
 from simcount.config.schema import checked
 from simcount.config.settings import SAMPLES, Measures
-from simcount.data.columns import digest_of
+from simcount.data.columns import CONDITION_LEVELS, Labels, digest_of
 from simcount.data.design import Design
-from simcount.data.frames import as_frame, is_boolean
+from simcount.data.frames import as_frame, is_boolean, refuse_unless_names
 from simcount.data.strata import strata_of
 from simcount.errors import InputError
 from simcount.kernels.fitting.batch import STATUSES
@@ -40,7 +41,9 @@ def _categories_for(counts: Floats) -> list[int]:
     edges = np.quantile(counts, _EDGE_SHARES, method="higher").astype(int).tolist()
     if edges[-1] <= _MOST_SINGLE_COUNTS:
         return list(range(max(edges[-1], 2) + 1))
-    return sorted({0, 1, *edges})
+    # Round edges read better, and a test would be misled by one that sits on an observed count.
+    units = [10 ** (len(str(high - low)) - 1) for low, high in itertools.pairwise([0, *edges])]
+    return sorted({0, 1, *(edge - edge % unit for edge, unit in zip(edges, units, strict=True))})
 
 
 def _procedures(given: Procedures) -> dict[str, BuiltIn]:
@@ -86,8 +89,7 @@ def run_check(
     procedures: Procedures = (),
 ) -> tuple[xr.Dataset, CrossValidation]:
     """`measuring` holds keys of `Measures`. See `simcount.check` for the rest."""
-    if not isinstance(exposure, str | None):
-        raise InputError("exposure must be the name of a column.")
+    refuse_unless_names(exposure=exposure, by=measuring.get("by"))
     frame, specs = as_frame(data), _procedures(procedures)
     measures = checked(Measures, measuring | {"statistics": ON_REAL_DATA})
     cluster, by = hold_out.cluster, measures.by
@@ -104,6 +106,9 @@ def run_check(
         edges = _categories_for(observed.y[0, scheme.training])
         measures = measures.model_copy(update={"categories": edges})
     strata = strata_of(observed.columns[by], by, measures.groups) if by else None
+    if strata and is_boolean(frame, str(by)):
+        words = dict(zip("01", CONDITION_LEVELS, strict=True))
+        strata = Labels(strata.codes, tuple(words.get(level, level) for level in strata.levels))
     models = {
         name: checked(ModelOptions, {"family": name, "cluster": cluster}) for name in _FAMILIES
     }
@@ -132,7 +137,7 @@ def run_check(
         "procedures": {label: spec.model_dump() for label, spec in specs.items()},
         "data": digest_of(observed.columns),
     }
-    moved = () if scheme.crossed else shifts(observed.columns, roles.predictors, scheme.folds[-1])
+    moved = () if scheme.crossed else shifts(observed.columns, roles.predictors, scheme.folds)
     result = labelled(
         real_data_variables(ledger) | describe(validation, len(measures.levels)),
         coordinates,
@@ -141,6 +146,7 @@ def run_check(
         seed=hold_out.seed,
         notes=list(notes(validation)),
         shifts=list(moved),
+        periods=[fold.period for fold in validation.forecast_folds if fold.period],
     )
     _add_gaps(result, ledger)
     mark_by_construction(result, _certain_checks(validation))

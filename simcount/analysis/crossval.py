@@ -63,13 +63,11 @@ class CrossValidation:
         if len(fitted) < len(self.scheme.training):
             self.left_out["train", ALL_ZERO].append(np.setdiff1d(self.scheme.training, fitted))
         ready = self._prepared(self.whole, 0)
+        held_out = [self._held_out(number, ready) for number in range(len(self.scheme.folds))]
+        self.forecast_folds = list(itertools.compress(self.scheme.folds, held_out))
         self.parts = {
             "train": [[_Part(fits, fits.rows, fitted, fitted, own) for fits, own in ready]],
-            "test": [
-                parts
-                for number in range(len(self.scheme.folds))
-                if (parts := self._held_out(number, ready))
-            ],
+            "test": list(filter(None, held_out)),
         }
         if not self.parts["test"]:
             causes = "; ".join(cause for sample, cause in self.left_out if sample == "test")

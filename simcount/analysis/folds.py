@@ -1,5 +1,6 @@
 """Which rows are held out."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import pandas as pd
 from simcount.analysis.observed import Observed, Roles
 from simcount.arrays import AnyArray, Bools, Ints
 from simcount.data.columns import Column, Labels, as_labels
-from simcount.data.frames import as_frame, refuse_rows
+from simcount.data.frames import as_frame, refuse_rows, refuse_unless_names
 from simcount.errors import InputError
 from simcount.streams import generator
 
@@ -17,6 +18,7 @@ from simcount.streams import generator
 class Fold(NamedTuple):
     train: Ints
     test: Ints
+    period: str = ""  # its times in words, where folds run forward
 
 
 class Scheme(NamedTuple):
@@ -28,7 +30,7 @@ class Scheme(NamedTuple):
 
 def _once(is_test: Bools, description: str) -> Scheme:
     fold = Fold(np.flatnonzero(~is_test), np.flatnonzero(is_test))
-    for rows, name in zip(fold, ("train", "test"), strict=True):
+    for rows, name in ((fold.train, "train"), (fold.test, "test")):
         if len(rows) == 0:
             raise InputError(f"There are no usable {name} rows.")
     return Scheme(description, fold.train, [fold])
@@ -82,8 +84,10 @@ def _moments(column: Column, name: str, index: pd.Index) -> AnyArray:
 
 def _forward(observed: Observed, folds: int, time: str) -> Scheme:
     """Cut time into folds + 1 periods, and forecast each from all those before it."""
-    _, moment, sizes = np.unique(
-        _moments(observed.columns[time], time, observed.index),
+    column = observed.columns[time]
+    _, examples, moment, sizes = np.unique(
+        _moments(column, time, observed.index),
+        return_index=True,
         return_inverse=True,
         return_counts=True,
     )
@@ -95,9 +99,13 @@ def _forward(observed: Observed, folds: int, time: str) -> Scheme:
     steps = np.arange(folds)
     cuts = np.minimum(np.maximum.accumulate(cuts - steps), len(sizes) - folds) + steps
     period = np.searchsorted(cuts, moment, side="right")
-    parts = [
-        Fold(np.flatnonzero(period < k), np.flatnonzero(period == k)) for k in range(1, folds + 1)
-    ]
+    parts = []
+    for k, (first, stop) in enumerate(itertools.pairwise([*cuts, len(sizes)]), 1):
+        ends = as_labels(column[:, examples[[first, stop - 1]]])
+        words = " to ".join(dict.fromkeys(ends.levels[code] for code in ends.codes[0]))
+        parts.append(
+            Fold(np.flatnonzero(period < k), np.flatnonzero(period == k), f"{time} {words}")
+        )
     return Scheme(
         f"{folds} periods of {time!r}, each forecast from those before it",
         np.arange(len(observed)),
@@ -115,6 +123,9 @@ class HoldOut:
     time: str | None = None
     cluster: str | None = None
     seed: int = 0
+
+    def __post_init__(self) -> None:
+        refuse_unless_names(split=self.split, time=self.time, cluster=self.cluster)
 
     def arrange(self, roles: Roles, frame: pd.DataFrame, by: str | None) -> tuple[Observed, Scheme]:
         """All the usable rows, and which of them are held out."""

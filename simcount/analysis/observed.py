@@ -72,7 +72,7 @@ class Observed:
                     f"but {listing(other.levels, 3)} in the test rows."
                 )
         names = (
-            side.index.astype(str) + f" of {side.index.name or unnamed}"
+            side.index.to_flat_index().map(str) + f" of {side.index.name or unnamed}"
             for side, unnamed in ((self, "the training rows"), (test, "the test rows"))
         )
         return Observed(
@@ -124,6 +124,11 @@ class Roles:
         if any(exposure in offset.variables for offset in parsed.offsets):
             raise InputError(
                 f"{exposure!r} is both the exposure and in an offset. Give it only once."
+            )
+        if parsed.outcome.key in (*parsed.factors, exposure):
+            raise InputError(
+                f"{parsed.outcome.text!r} is the outcome, so it cannot also be a term or the "
+                "exposure: a new row's forecast would need its own count."
             )
         return cls(parsed, exposure, cluster)
 

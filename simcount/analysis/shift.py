@@ -53,9 +53,13 @@ def _compare(column: Column, fold: Fold) -> tuple[float, float, str]:
     return _compare_numbers(column[0, fold.train], column[0, fold.test])
 
 
-def shifts(columns: Columns, names: Sequence[str], fold: Fold) -> Iterator[str]:
-    """A phrase for each column that differs by more than chance would make it."""
+def shifts(columns: Columns, names: Sequence[str], folds: Sequence[Fold]) -> Iterator[str]:
+    """A phrase for each column that differs beyond chance, for the fold where it does most."""
     for name in names:
-        distance, p_value, words = _compare(columns[name], fold)
-        if distance >= _MATERIAL and p_value < _FALSE_ALARMS / len(names):
-            yield f"{name!r} {words}"
+        real = []
+        for fold in folds:
+            distance, p_value, words = _compare(columns[name], fold)
+            if distance >= _MATERIAL and p_value < _FALSE_ALARMS / len(names) / len(folds):
+                real.append((distance, f"{fold.period and f'in {fold.period}, '}{name!r} {words}"))
+        if real:
+            yield max(real)[1]

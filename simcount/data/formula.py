@@ -87,6 +87,11 @@ def _refuse_huge_expansion(tokens: list[Token], dotted: int) -> None:
 def _parse(text: str, available: tuple[str, ...]) -> Formula:
     try:
         tokens = list(tokenize(text))
+        if any(token.token in ("|", "||") for token in tokens):
+            raise InputError(
+                f"The formula {text!r} has a | outside I(). There are no random effects or "
+                "second parts. For dependence within groups, name the column as the cluster."
+            )
         typed = [parse_expression(t.token) for t in tokens if t.kind == Token.Kind.PYTHON]
         source = in_python_spelling(text)
         _refuse_huge_expansion(list(tokenize(source)), len(available))

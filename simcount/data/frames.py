@@ -44,6 +44,14 @@ def refuse_rows(bad: Bools, values: AnyArray, index: pd.Index, name: str, cause:
         )
 
 
+def refuse_unless_names(**options: Any) -> None:
+    for option, value in options.items():
+        if not isinstance(value, str | None):
+            raise InputError(
+                f"{option} must be the name of a column, not a {type(value).__name__}."
+            )
+
+
 def refuse_other_order(values: Any, index: pd.Index, name: str) -> None:
     """Values go with rows by position. If a Series' index disagrees, either could be meant."""
     if not isinstance(values, pd.Series) or len(values) != len(index):

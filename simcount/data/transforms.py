@@ -55,12 +55,11 @@ def _raw_powers(powers: range, new: Floats) -> list[Floats]:
     return [new**power for power in powers]
 
 
-def _orthogonal(
-    first: float, recurrence: list[tuple[Floats, Floats, Floats]], new: Floats
-) -> list[Floats]:
+def _orthogonal(first: float, recurrence: list[tuple[Floats, ...]], new: Floats) -> list[Floats]:
     basis = [np.zeros_like(new), np.full_like(new, first)]
-    for shift, pull, norm in recurrence:
-        basis.append(((new - shift) * basis[-1] - pull * basis[-2]) / norm)
+    for shift, pull, norm, noise in recurrence:
+        following = (new - shift) * basis[-1] - pull * basis[-2]
+        basis.append(following * (np.abs(following) > noise) / norm)
     return basis[2:]
 
 
@@ -69,7 +68,7 @@ def poly(x: Floats, degree: float = 1, raw: bool = False) -> Transform:
     powers = range(1, _count(degree, "the degree") + 1)
     if raw:
         return partial(_raw_powers, powers)
-    recurrence: list[tuple[Floats, Floats, Floats]] = []
+    recurrence: list[tuple[Floats, ...]] = []
     first = 1 / np.sqrt(x.shape[1])
     before, last = np.zeros_like(x), np.full_like(x, first)
     for _ in powers:
@@ -78,9 +77,12 @@ def poly(x: Floats, degree: float = 1, raw: bool = False) -> Transform:
         following = (x - shift) * last - pull * before
         norm = np.linalg.norm(following, axis=1, keepdims=True)
         # With too few distinct values only rounding is left, which must not pass for a column.
-        norm[norm <= 1e-10 * np.abs(x).max(axis=1, keepdims=True)] = np.inf
-        recurrence.append((shift, pull, norm))
-        before, last = last, following / norm
+        # At other values the column is not 0, which shows that they cannot be forecast.
+        noise = 1e-10 * np.abs(x).max(axis=1, keepdims=True)
+        spent = norm <= noise
+        norm[spent] = 1
+        recurrence.append((shift, pull, norm, noise * spent))
+        before, last = last, following * ~spent / norm
     return partial(_orthogonal, first, recurrence)
 
 
@@ -125,6 +127,8 @@ def bs(
     breaks = _knots(
         x, None if knots is None else np.atleast_1d(knots), inner, lower_bound, upper_bound
     )
+    # Under a constant x, other values must still differ from it, or they would be forecast alike.
+    breaks[-1] += breaks[-1] == breaks[0]
     t = np.pad(breaks, ((order - 1, order - 1), (0, 0), (0, 0)), mode="edge")
     return partial(_b_splines, t, order, include_intercept)
 

@@ -62,6 +62,16 @@ class Sampled(Empirical):
                 mean = self.mean[replicate, rows, None] * np.exp(offset)
                 yield replicate, rows, draw_counts(rng, mean, parts.dispersion[replicate])
 
+    def sample(self, rng: np.random.Generator, size: int) -> Floats:
+        """Whole draws, so that their rows share parameters and add up to draws of the total."""
+        if self._mixture.dependence:
+            return self._mixture.sample(rng, size)
+        chosen = rng.integers(self._mixture.parts.weight.shape[1], size=(len(self.mean), size))
+        out = np.empty((size, *self.mean.shape))
+        for replicate, rows, counts in self.pieces():
+            out[:, replicate, rows] = counts[:, chosen[replicate]].T
+        return out
+
     def total(self, groups: Groups | None = None) -> Distribution:
         if self._mixture.dependence:
             # The rows' counts were drawn independently, so their sums would miss the clustering.

@@ -95,6 +95,29 @@ def _off_groups(test: xr.Dataset, by: str | None) -> Iterator[str]:
             yield f"{who} is {'under' if here[f'{dim}_z'] > 0 else 'over'}-predicted ({means})"
 
 
+def _off_periods(test: xr.Dataset, level: float) -> Iterator[str]:
+    """Errors of opposite signs cancel in the pooled total, so each period's is looked at too."""
+    periods = json.loads(test.attrs["periods"])
+    if len(periods) < 2:
+        return
+    here = test.sel(procedure="integrated", level=level)
+    observed, predicted, lower, upper = (
+        here[f"fold_{name}"].values for name in ("observed", "predicted", "lower", "upper")
+    )
+    # The interval's reach on the side of the miss gives the scale, for square roots of counts.
+    end = np.where(observed > predicted, upper + 0.5, (lower - 0.5).clip(0))
+    reach = np.abs(np.sqrt(end) - np.sqrt(predicted)) / ndtri((1 + level) / 2)
+    z = np.abs(np.sqrt(observed) - np.sqrt(predicted)) / reach.clip(0.5)
+    for k in np.argsort(-z)[:3]:
+        if z[k] > ndtri(1 - _ALARM / 2 / len(z)) and not lower[k] <= observed[k] <= upper[k]:
+            yield (
+                f"the total for {periods[k]} is "
+                f"{'under' if observed[k] > predicted[k] else 'over'}-predicted "
+                f"({number(observed[k])} observed against an interval of {number(lower[k])} to "
+                f"{number(upper[k])})"
+            )
+
+
 def _intervals(test: xr.Dataset, level: float) -> str:
     here = test.sel(procedure="integrated", level=level)
     plain, fair, error = (
@@ -129,7 +152,11 @@ def check_findings(result: xr.Dataset) -> Iterator[str]:
         )
     for model, name in _MODELS.items():
         test = result.sel(model=model, sample="test")
-        faults = [*_failed_tests(test), *_off_groups(test, by)]
+        faults = [
+            *_failed_tests(test),
+            *_off_periods(test, main_level(result)),
+            *_off_groups(test, by),
+        ]
         size = f" (size {float(test['fitted_size']):.3g})" if model == "negbin" else ""
         found = "; ".join(faults) or "no check finds a fault beyond sampling error"
         yield (

@@ -18,6 +18,7 @@ from simcount.kernels.fitting.likelihood import dispersion_scores
 from simcount.models.covariance import log_mean_variance
 from simcount.models.information import dispersion_information
 from simcount.models.rows import sum_by
+from simcount.statistics.clustering import design_effect
 from simcount.statistics.evidence import Estimation, Scene
 
 TESTS = ("total", "zeros", "frequencies", "dispersion")
@@ -25,6 +26,8 @@ TESTS = ("total", "zeros", "frequencies", "dispersion")
 _LEAST_FREEDOM = 0.02
 # Categories are merged until each expects this many rows, for the chi-square to hold.
 _LEAST_EXPECTED = 5
+# Nor does it hold where nearly every row is sure to fall on one side of an edge.
+_LEAST_VARIANCE = 2
 # Simulated in small samples, the statistics have about the tails of a t with this many spare
 # training rows to each degree of freedom.
 _ROWS_PER_DEGREE = 4
@@ -35,10 +38,11 @@ Outcome = tuple[Floats, Floats]  # z, positive for more than expected, and the p
 class _Cumulative(NamedTuple):
     """For the event Y = 0, and then Y < each edge of the categories."""
 
-    residuals: Floats  # (events, replicates, rows)
-    expected: Floats  # (replicates, events)
+    excess: Floats  # (replicates, events)
+    expected: Floats
     known: Floats  # (replicates, events, events)
     estimation: Floats
+    inflation: Floats  # (2, replicates): the design effect for the zeros, and for the edges
 
 
 def _two_sided(z: Floats) -> Outcome:
@@ -95,18 +99,18 @@ class Discrepancies:
             total += (1 if kind == "held out" else -1) * moves.swapaxes(1, 2) @ moves
         return total
 
-    def _clustering(self, residuals: Floats) -> Floats:
-        """How much dependence within clusters inflates the variance of a sum over rows.
+    @cached_property
+    def _effect_sd(self) -> Floats:
+        """By row, the standard deviation of a cluster's effect, as the training rows show it."""
+        sd = np.zeros(self.scene.y.shape)
+        for (fits, _, _), rows, _ in self._runs() if self.scene.cluster is not None else ():
+            sd[:, rows] = np.sqrt(fits.dependence)[:, None]
+        return sd
 
-        The residuals are (k, replicates, rows), and the largest of their k factors is taken.
-        """
-        if (cluster := self.scene.cluster) is None:
+    def _clustering(self, residuals: Floats, shared: Floats, known: Floats) -> Floats:
+        if self.scene.cluster is None:
             return np.ones(len(self.scene.y))
-        centered = residuals - residuals.mean(axis=2, keepdims=True)
-        together = [
-            (sum_by(cluster, part, cluster.max() + 1) ** 2).sum(axis=1) for part in centered
-        ]
-        return (together / (centered**2).sum(axis=2).clip(1e-300)).max(axis=0, initial=1)
+        return design_effect(self.scene.cluster, residuals, shared, known)
 
     def _kinds(self) -> set[str]:
         return {estimation.kind for estimation in self.scene.estimation}
@@ -117,7 +121,7 @@ class Discrepancies:
         estimation = self.from_estimation(mean[None], 0 * mean[None])[:, 0, 0]
         residuals = self.scene.y - mean
         z = _standardized(residuals.sum(axis=1), known, estimation)
-        z /= np.sqrt(self._clustering(residuals[None]))
+        z /= np.sqrt(self._clustering(residuals[None], (self._effect_sd * mean)[None], known[None]))
         # Across folds the total is all but fixed, and what is left is not first order.
         return _two_sided(z * np.nan if "cross-validated" in self._kinds() else z)
 
@@ -158,9 +162,10 @@ class Discrepancies:
             (1 + scores.sum(axis=1) / unit).clip(1e-3) / (1 + shift / unit).clip(1e-3)
         )
         estimation += added / (1 + shift.clip(0) / unit) ** 2
-        return _two_sided(
-            _standardized(symmetric, known, estimation) / np.sqrt(self._clustering(scores[None]))
-        )
+        # A cluster's effect moves the score only through its square.
+        shared = (self._effect_sd * weight) ** 2 / np.sqrt(2)
+        inflation = self._clustering(scores[None], shared[None], known[None])
+        return _two_sided(_standardized(symmetric, known, estimation) / np.sqrt(inflation))
 
     @cached_property
     def _cumulative(self) -> _Cumulative:
@@ -177,7 +182,15 @@ class Discrepancies:
         joint = np.triu(cdf @ (1 - cdf).swapaxes(1, 2))
         known = joint + np.triu(joint, 1).swapaxes(1, 2)
         estimation = self.from_estimation(by_log_mean, by_dispersion)
-        return _Cumulative((self.scene.y <= counts) - at, cdf.sum(axis=2), known, estimation)
+        residuals, variances = (self.scene.y <= counts) - at, np.einsum("rii->ir", known)
+        by_log_mean *= self._effect_sd
+        inflation = [
+            self._clustering(residuals[some], by_log_mean[some], variances[some])
+            for some in (slice(1), slice(1, None))
+        ]
+        return _Cumulative(
+            residuals.sum(axis=2).T, cdf.sum(axis=2), known, estimation, np.array(inflation)
+        )
 
     def zeros(self) -> Outcome:
         """By a binomial deviance, since the plain difference fails when few are expected."""
@@ -191,17 +204,16 @@ class Discrepancies:
         binomial = rows * share * (1 - share)
         excess = np.sign(observed - expected) * np.sqrt(2 * deviance.clip(0) * binomial)
         z = _standardized(excess, np.maximum(known, 1e-6 * binomial), estimation)
-        return _two_sided(z / np.sqrt(self._clustering(found.residuals[:1])))
+        return _two_sided(z / np.sqrt(found.inflation[0]))
 
     def frequencies(self) -> Outcome:
         found = self._cumulative
-        excess, expected = found.residuals[1:].sum(axis=2).T, found.expected[:, 1:]
+        excess, expected = found.excess[:, 1:], found.expected[:, 1:]
         known, estimation = found.known[:, 1:, 1:], found.estimation[:, 1:, 1:]
         kept, so_far = np.zeros(expected.shape, bool), np.zeros(len(expected))
         for edge, under in enumerate(expected.T):
-            kept[:, edge] = (
-                np.minimum(under - so_far, self.scene.y.shape[1] - under) >= _LEAST_EXPECTED
-            )
+            fewest = np.minimum(under - so_far, self.scene.y.shape[1] - under)
+            kept[:, edge] = (fewest >= _LEAST_EXPECTED) & (known[:, edge, edge] >= _LEAST_VARIANCE)
             so_far = np.where(kept[:, edge], under, so_far)
         nothing = np.full(len(kept), np.nan)
         if not kept.any():
@@ -213,19 +225,24 @@ class Discrepancies:
         along = (axes.swapaxes(1, 2) @ whiten @ (kept * excess)[:, :, None])[:, :, 0]
         free = variances > _LEAST_FREEDOM
         chi_square = (along**2 / np.where(free, variances, np.inf)).sum(axis=1)
-        chi_square /= self._clustering(found.residuals[1:])
+        chi_square /= found.inflation[1]
         return nothing, np.where(free.any(axis=1), chdtrc(free.sum(axis=1), chi_square), np.nan)
 
     def by_group(self, codes: Ints, groups: int) -> Floats:
         """z for each group's total, as (groups, replicates). It errs towards no finding."""
         mean, residuals = self.scene.mean, self.scene.y - self.scene.mean
         claimed = sum_by(codes, mean * (1 + self.dispersion * mean), groups)
-        variance = np.maximum(claimed, sum_by(codes, residuals**2, groups)).T
+        known = np.maximum(claimed, sum_by(codes, residuals**2, groups)).T
+        variance = known.copy()
         for group in range(groups):
             inside = (codes == group)[None]
             if self._kinds() == {"held out"}:
                 variance[group] += self.from_estimation(mean * inside, 0.0 * inside)[:, 0, 0]
-            variance[group] *= self._clustering(residuals * inside)
+            if self.scene.cluster is not None:
+                shared = self._effect_sd * mean * inside
+                variance[group] *= design_effect(
+                    self.scene.cluster, residuals * inside, shared, known[None, group], inside
+                )
         return sum_by(codes, residuals, groups).T / np.sqrt(
             np.where(variance > 0, variance, np.nan)
         )

@@ -21,7 +21,7 @@ from simcount.kernels.fitting.batch import FAILED, OK, STATUSES
 from simcount.procedures.conformal import ConformalIntervals, held_out_half, scores
 from simcount.statistics.evidence import Scene
 from simcount.study.block import Block
-from simcount.study.owntruth import describe_failure
+from simcount.study.owntruth import THEIR_FAULTS, describe_failure
 from simcount.truth.sample import Sample
 
 
@@ -74,7 +74,7 @@ def run_own_model(block: Block, model: int, theirs: Any) -> None:
                 name: _scene(block, name, replicate, forecast)
                 for name, forecast in forecasts.items()
             }
-        except Exception as error:
+        except THEIR_FAULTS as error:
             status = STATUSES.index(error.status) if isinstance(error, FitError) else FAILED
             block.tallies["fits"][model, status] += 1
             block.note(describe_failure(error), replicate, model)
@@ -93,7 +93,7 @@ def run_own_model(block: Block, model: int, theirs: Any) -> None:
                 if isinstance(spec, Conformal):
                     intervals = _conformal(block, theirs, replicate, scenes["test"].mean)
                     _enter(block, scenes["test"], intervals, model, procedure, "test", replicate)
-            except Exception as error:
+            except THEIR_FAULTS as error:
                 block.fail_forecasts(
                     np.array([replicate]), describe_failure(error), model, procedure
                 )
@@ -121,5 +121,5 @@ def run_own_procedure(
                     name,
                     replicate,
                 )
-        except Exception as error:
+        except THEIR_FAULTS as error:
             block.fail_forecasts(np.array([replicate]), describe_failure(error), model, procedure)

@@ -12,16 +12,25 @@ from simcount.arrays import Floats
 from simcount.config.population import EXPOSURE, OUTCOME
 from simcount.data.columns import Column, Columns, Labels, as_labels, like, recycled, values_of
 from simcount.data.design import Design
-from simcount.data.frames import as_frame, is_missing, read_columns, refuse_bad_counts, refuse_rows
+from simcount.data.frames import (
+    as_frame,
+    is_boolean,
+    is_missing,
+    read_columns,
+    refuse_bad_counts,
+    refuse_rows,
+)
 from simcount.distributions.base import Distribution
 from simcount.errors import InputError
 from simcount.streams import generator
 from simcount.truth.sample import Sample
 
 _PILOT_TRIES = 20
+# A library that calls sys.exit costs one replicate too. Only Ctrl-C stops the study.
+THEIR_FAULTS = (Exception, SystemExit)
 
 
-def describe_failure(error: Exception) -> str:
+def describe_failure(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"[:500]
 
 
@@ -44,6 +53,7 @@ class _Drawn(NamedTuple):
     columns: dict[str, Column]
     y: Floats
     distribution: Distribution | None
+    booleans: list[str]
 
 
 class OwnTruth:
@@ -56,22 +66,19 @@ class OwnTruth:
             try:
                 self._placeholder = self._draw("pilot", attempt)
                 break
-            except Exception as error:
+            except THEIR_FAULTS as error:
                 if attempt == _PILOT_TRIES - 1:
                     raise InputError(
                         f"custom: the truth never gives data. {describe_failure(error)}"
                     ) from error
-        self.example = recycled(
-            {
-                name: Labels(np.arange(len(c.levels))[None], c.levels)
-                if isinstance(c, Labels)
-                else c
-                for name, c in self._placeholder.columns.items()
-            }
-        )
-        self.discrete = {
-            name for name, column in self.example.items() if isinstance(column, Labels)
+        columns = self._placeholder.columns
+        discrete: dict[str, Column] = {
+            name: Labels(np.arange(len(column.levels))[None], column.levels)
+            for name, column in columns.items()
+            if isinstance(column, Labels)
         }
+        discrete |= dict.fromkeys(self._placeholder.booleans, np.array([[0.0, 1.0]]))
+        self.example, self.discrete = recycled(columns | discrete), set(discrete)
 
     def _draw(self, *which: object) -> _Drawn:
         frame = as_frame(self._theirs.draw(generator(self._key, *which), self._rows, self._sample))
@@ -101,20 +108,21 @@ class OwnTruth:
                     )
             elif isinstance(column, Labels):
                 raise InputError(f"{name!r} held numbers before, and holds labels now.")
+        booleans = [name for name in columns if is_boolean(frame, name)]
         if not hasattr(self._theirs, "distribution"):
-            return _Drawn(columns, y, None)
+            return _Drawn(columns, y, None, booleans)
         law = as_forecast(
             self._theirs.distribution(frame.drop(columns=OUTCOME)), self._rows
         ).distribution
         law.interval([0.99])
-        return _Drawn(columns, y, law)
+        return _Drawn(columns, y, law, booleans)
 
     def sample(self, start: int, stop: int) -> Sample:
         drawn, faults = [], np.full(stop - start, "", object)
         for replicate in range(start, stop):
             try:
                 drawn.append(self._draw(replicate))
-            except Exception as error:
+            except THEIR_FAULTS as error:
                 drawn.append(self._placeholder)
                 faults[replicate - start] = f"The truth failed. {describe_failure(error)}"
         columns = {

@@ -169,7 +169,13 @@ class _Planner:
             self.terms.setdefault(key, (len(self.terms), name))[0]
             for key, name in zip(keys, design.names, strict=True)
         ]
-        return ModelInCell(design, places, truths["train"].true_coefficients(design))
+        true = truths["train"].true_coefficients(design)
+        if not (self.models[label].exposure or design.formula.offsets):
+            # The truth's offset is this term, with a coefficient of 1.
+            true += [
+                key == {(parse_expression(f"log({EXPOSURE})").key, None)} for key in design.keys
+            ]
+        return ModelInCell(design, places, true)
 
     def _prepare(
         self, cell: Cell, tables: Tables

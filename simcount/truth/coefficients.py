@@ -111,4 +111,13 @@ class TrueCoefficients:
         }
         if any(key & baselines for key in (*true_terms, *design.keys)):
             return np.full(len(design.keys), np.nan)
-        return np.array([self._by_key.get(key, np.nan) for key in design.keys])
+        # Beside center(x) or poly(x), the lower terms are measured from each sample's own middle.
+        learnt = {key for key, factor in design.formula.factors.items() if factor.learns}
+        moved = {
+            frozenset(p for p in key if p[0] not in learnt)
+            for key in design.keys
+            if any(p[0] in learnt for p in key)
+        }
+        return np.array(
+            [np.nan if key in moved else self._by_key.get(key, np.nan) for key in design.keys]
+        )

@@ -215,3 +215,92 @@ def test_one_thin_early_period_hides_no_misfit():
     counts = rng.negative_binomial(3, 3 / 7, len(year)) * (rng.random(len(year)) > 0.2)
     result = simcount.check("y ~ 1", {"y": counts, "year": year}, time="year")
     assert result.p_value.sel(model="negbin", sample="test", test="frequencies") < 0.01
+
+
+def poisson_finding(result):
+    return next(line for line in result.findings.splitlines() if "Poisson model" in line)
+
+
+def test_large_counts_over_uneven_exposures_raise_no_more_false_alarms():
+    alarms = 0
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        data = {"x": rng.normal(size=50), "people": 10 ** rng.uniform(5.5, 7.5, 50)}
+        data["y"] = rng.poisson(data["people"] * np.exp(-4.7 + 0.3 * data["x"]))
+        alarms += "frequencies" in poisson_finding(simcount.check("y ~ x", data, exposure="people"))
+    # A test of size 1% passes 3 in 60 with probability 0.003.
+    assert alarms <= 3
+
+
+def sites(count, rows, sd, seed=0):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(
+        {"x": rng.normal(size=count * rows), "site": np.arange(count * rows) % count}
+    )
+    return data.assign(
+        y=rng.poisson(np.exp(1 + 0.3 * data.x + rng.normal(0, sd, count)[data.site]))
+    )
+
+
+def test_a_biased_group_of_a_few_clusters_is_named():
+    data = sites(40, 100, 0.1).assign(region=lambda d: d.site % 5)
+    data.y += np.random.default_rng(1).poisson(3 * (data.region == 0))
+    result = simcount.check("y ~ x", data, cluster="site", by="region")
+    assert result.findings.count("region = '0' is under-predicted") == 2
+
+
+def test_one_held_out_cluster_is_allowed_its_own_effect():
+    alarms = 0
+    for seed in range(60):
+        data = sites(31, 50, 0.5, seed).assign(s=lambda d: np.where(d.site, "train", "test"))
+        result = simcount.check("y ~ x", data, split="s", cluster="site")
+        alarms += (result.p_value.sel(sample="test") < 0.01).values
+    # The skew of one lognormal effect makes the size about 2.5%, which passes 5 in 60 with
+    # probability 0.004. Taking the rows for independent rejects over half.
+    assert (alarms <= 5).all()
+
+
+def test_periods_whose_errors_cancel_are_named():
+    rng, year = np.random.default_rng(0), np.arange(12_000) % 4 + 2015
+    counts = rng.poisson(np.exp(np.array([0, 0, 0.2, -0.15])[year - 2015]))
+    data = {"y": counts, "year": year, "x": rng.normal(3 * (year == 2016))}
+    result = simcount.check("y ~ 1", data, time="year", folds=3)
+    assert "the total for year 2017 is under-predicted" in poisson_finding(result)
+    assert "the total for year 2018 is over-predicted" in poisson_finding(result)
+    assert "year 2016" not in poisson_finding(result)
+    shifted = simcount.check("y ~ x", data, time="year", folds=3).findings
+    assert f"in year 2016, 'x' has mean {data['x'][year == 2016].mean():.4g}" in shifted
+
+
+@pytest.mark.parametrize("curve", ["poly(year, 2)", "bs(year, df=3)"])
+def test_a_curve_through_one_value_forecasts_no_other(curve):
+    data = DATA.assign(year=2015 + (DATA.split == "test") * (1 + DATA.index % 5))
+    with pytest.raises(InputError, match="No held-out row could be forecast"):
+        check(data, f"n ~ {curve}", split="split")
+
+
+def test_any_index_will_do_for_a_second_table():
+    nested = DATA.set_index(["policy", "split"])
+    xr.testing.assert_equal(check(nested, test=nested[:50]), check(test=DATA[:50]))
+
+
+@pytest.mark.parametrize("option", ["cluster", "split", "time", "by"])
+def test_a_column_in_place_of_its_name(option):
+    with pytest.raises(InputError, match=f"{option} must be the name of a column, not a Series"):
+        check(**{option: DATA.policy})
+
+
+def test_a_boolean_keeps_its_words():
+    assert check(DATA.assign(old=DATA.age > 50), by="old").stratum.values.tolist() == [
+        "False",
+        "True",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("formula", "words"),
+    [("n ~ age + n", "'n' is the outcome"), ("n ~ age + (1|policy)", "as the cluster")],
+)
+def test_formulas_that_cannot_forecast(formula, words):
+    with pytest.raises(InputError, match=words):
+        check(formula=formula)

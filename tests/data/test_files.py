@@ -143,3 +143,22 @@ def test_footers_of_published_tables(footer, tmp_path):
 def test_a_total_that_does_not_add_up_is_not_guessed_at(tmp_path):
     with pytest.raises(InputError, match=r"Row 6 .* looks like a total"):
         read(tmp_path, AREAS + "Total,55,5700\n", names=["n"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "area,n,pop\nA,10,12\nB,15,15\nNorth Total,25,27\nC,5,8\nD,20,21\nSouth Total,25,29\n"
+        "Grand Total,50,56\n",
+        "area,n,pop\nTotal,25,27\nA,10,12\nB,15,15\nTotal,25,29\nC,5,8\nD,20,21\n",
+        "area,n,pop\nTotal,50,56\nA,10,12\nB,15,15\nC,5,8\nD,20,21\n",
+    ],
+)
+def test_totals_among_the_rows_are_left_out_aloud(text, tmp_path):
+    with pytest.warns(UserWarning, match="read as a total"):
+        assert read(tmp_path, text, names=["n"]).n.tolist() == [10, 15, 5, 20]
+
+
+def test_rows_that_are_merely_labelled_total_are_data(tmp_path):
+    text = "kind,n\npart,1\npart,1\ntotal loss,2\npart,3\npart,0\ntotal loss,1\npart,2\n"
+    assert len(read(tmp_path, text, names=["n"])) == 7

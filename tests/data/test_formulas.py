@@ -158,7 +158,7 @@ def test_a_formula_cannot_run_code(attack, tmp_path):
         ("poly(age, 1e9)", "limit"),
         ("log(poly(age, 2))", "must stand alone"),
         ("log(years, 2)", "takes 1 plain argument"),
-        ("age | region", "Cannot read"),
+        ("age | region", "no random effects"),
         ("I(9**9**9**9 * age)", "must be finite"),
         ("C(region, Treatment('west'))", "'west' does not occur"),
         (" * ".join(f"I(age + {i})" for i in range(30)), "limit"),

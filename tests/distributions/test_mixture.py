@@ -84,6 +84,8 @@ def test_draws_at_small_means_are_exact():
         (900, 0.03, 0),
         (900, 0.4, 0),
         (800, 0.1, 1),
+        (3, 0.3, 20),
+        (4000, 0.01, 0),
     ],
 )
 @pytest.mark.parametrize(

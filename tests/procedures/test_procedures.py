@@ -309,3 +309,12 @@ def test_cluster_aware_totals():
     coverage = result.total_coverage.squeeze().to_series()
     assert coverage[["poisson aware", "negbin aware"]].between(0.92, 0.97).all()
     assert (coverage[["poisson unaware", "negbin unaware"]] < 0.7).all()
+
+
+def test_samples_of_sampled_draws_add_up_to_their_total():
+    data = claims(40)
+    forecast = simcount.fit("n ~ age", data).predict(data, {"kind": "draws", "counts": "sampled"})
+    sums, total = forecast.sample(40_000, seed=0).sum(axis=1), forecast.total()
+    ends = np.ravel(total.interval(0.8))
+    # Four standard errors of a share near 0.1.
+    np.testing.assert_allclose((sums[:, None] <= ends).mean(axis=0), total.cdf(ends), atol=0.006)

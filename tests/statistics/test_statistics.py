@@ -306,3 +306,15 @@ def test_the_dispersion_test_keeps_its_size_with_many_terms(size, family):
         study(truth, models=models, train=rows, test=rows, statistics=["tests"], replications=8000)
     )
     assert 0.04 <= result.rejection_rate.sel(sample="test", test="dispersion") <= 0.06
+
+
+def test_true_values_of_a_free_exposure_term_and_of_a_centred_intercept():
+    models = {
+        "free": {"family": "negbin", "formula": "x + log(exposure)", "exposure": False},
+        "extra": {"family": "negbin", "formula": "x + log(exposure)"},
+        "centred": {"family": "negbin", "formula": "center(x)"},
+    }
+    truth = {"exposure": {"dist": "uniform", "low": 0.5, "high": 4}}
+    result = simcount.run(study(truth, models=models, statistics=["coefficients"]))
+    assert_near(result, "bias", 0, model=["free", "extra"], term="log(exposure)")
+    assert result.bias.sel(model="centred").isnull().all()

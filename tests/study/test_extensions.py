@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -166,3 +168,21 @@ def test_an_own_procedure_gets_the_model_that_a_dot_stands_for(formula):
         )
     )
     np.testing.assert_allclose(*result.log_score.transpose("procedure", ...).values, rtol=1e-7)
+
+
+def test_a_model_that_exits_costs_only_its_replicate():
+    config = study(models={"m": Unreliable(lambda rows: sys.exit("gave up"))}, replications=40)
+    result = simcount.run(config)
+    assert 0 < result.fits.sel(status="failed") < 40
+    assert "SystemExit: gave up" in result.failures
+
+
+def test_results_by_a_boolean_of_an_own_truth():
+    class Treated:
+        def draw(self, rng, rows, sample):
+            treated = rng.random(rows) < 0.5
+            return pd.DataFrame({"treated": treated, "y": np.where(treated, 5, 2)})
+
+    models = {"m": {"family": "poisson", "formula": "1"}}
+    config = study(models=models, by="treated", replications=3) | {"truth": {"custom": Treated()}}
+    assert simcount.run(config).stratum_observed.sel(sample="test").values.tolist() == [[2, 5]]
