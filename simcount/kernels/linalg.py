@@ -119,13 +119,13 @@ def add_products(
 ) -> None:
     """out[j, k] += the sum of weight * left[j, start:] * right[k, other_start:].
 
-    Sums are taken in blocks of 4 by 4, which stay in registers. With `lower`, blocks above the
-    diagonal are skipped.
+    Sums are taken in blocks of 4 by 4, which stay in registers. With `lower`, only the blocks
+    below the diagonal are taken.
     """
     for j in range(0, len(left), 4):
         a, b, c, d = _four_from(j, len(left))
         p, q, r, s = left[a][start:], left[b][start:], left[c][start:], left[d][start:]
-        for k in range(0, j + 1 if lower else len(right), 4):
+        for k in range(0, j if lower else len(right), 4):
             a, b, c, d = _four_from(k, len(right))
             u, v = right[a][other_start:], right[b][other_start:]
             w, x = right[c][other_start:], right[d][other_start:]
@@ -151,6 +151,37 @@ def add_dots(out: Floats, left: Floats, right: Floats, start: int) -> None:
         _add_four(out, k, sums)
 
 
+@inlined
+def _add_diagonal_block(
+    matrix: Floats, vector: Floats, j: int, x: Floats, start: int, weight: Floats, score: Floats
+) -> None:
+    """Four terms' share of both sides of the normal equations, from the rows after `start`."""
+    a, b, c, d = _four_from(j, len(x))
+    p, q, r, s = x[a][start:], x[b][start:], x[c][start:], x[d][start:]
+    first = second = third = fourth = sums = (0.0, 0.0, 0.0, 0.0)
+    for i in range(len(weight)):
+        values = p[i], q[i], r[i], s[i]
+        first, second = (
+            _plus(first, weight[i] * p[i], values),
+            _plus(second, weight[i] * q[i], values),
+        )
+        third, fourth = (
+            _plus(third, weight[i] * r[i], values),
+            _plus(fourth, weight[i] * s[i], values),
+        )
+        sums = _plus(sums, score[i], values)
+    # Sums above the diagonal are not used, so the compiler leaves them out.
+    block = (
+        (first[0], 0.0, 0.0, 0.0),
+        (second[0], second[1], 0.0, 0.0),
+        (third[0], third[1], third[2], 0.0),
+        fourth,
+    )
+    for row in range(min(4, len(x) - j)):
+        _add_four(matrix[j + row], j, block[row])
+    _add_four(vector, j, sums)
+
+
 @routine
 def normal_equations(
     matrix: Floats, vector: Floats, x: Floats, weight: Floats, score: Floats
@@ -161,8 +192,10 @@ def normal_equations(
     for j in range(terms):
         fill(matrix[j], 0.0)
     for start in range(0, rows, _TILE):
-        add_products(matrix, weight[start : start + _TILE], x, start, x, start, True)
-        add_dots(vector, score[start : start + _TILE], x, start)
+        weights, scores = weight[start : start + _TILE], score[start:]
+        for j in range(0, terms, 4):
+            _add_diagonal_block(matrix, vector, j, x, start, weights, scores)
+        add_products(matrix, weights, x, start, x, start, True)
 
 
 @routine

@@ -70,10 +70,13 @@ def start(data: Data, state: Iterate, even_weights: bool) -> float:
     rate = (total(data.y) + 0.5) / total(data.exposure)
     for i in range(len(data.y)):
         exposure = data.exposure[i]
-        guess = data.y[i] + min(0.5, rate * exposure)
-        working = log(guess / exposure) + data.y[i] / guess - 1.0
-        state.weight[i] = weight = 1.0 if even_weights and exposure > 0.0 else guess
-        state.scratch[i] = weight * working if exposure > 0.0 else 0.0
+        padding = min(0.5, rate * exposure)
+        state.weight[i] = guess = data.y[i] + padding
+        # Weighting by the counts favours the high ones, which twice the padding makes up for.
+        state.scratch[i] = guess * log(guess / exposure) - 2.0 * padding if exposure > 0.0 else 0.0
+    for i in range(len(data.y) if even_weights else 0):
+        if data.exposure[i] > 0.0:
+            state.scratch[i], state.weight[i] = state.scratch[i] / state.weight[i], 1.0
     normal_equations(state.factor, state.coef, data.x, state.weight, state.scratch)
     conditioning = cholesky(state.factor)
     solve(state.factor, state.coef)

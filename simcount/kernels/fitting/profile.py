@@ -66,7 +66,7 @@ def _toward_peak(
         return math.sqrt((unit + low) * (unit + high)) - unit, high - low < 1e-9 * (unit + new)
     # A secant's error is about the product of its distances from the two probes.
     near, far = abs(guess - new) / (unit + new), abs(guess - old) / (unit + new)
-    return guess, near < 1e-5 and near * far < 1e-9
+    return guess, near < 3e-4 and near * far < 1e-7
 
 
 @routine

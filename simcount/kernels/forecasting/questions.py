@@ -9,6 +9,9 @@ from simcount.kernels.forecasting.bracket import with_tie_allowance
 from simcount.kernels.jit import formula, inlined
 from simcount.kernels.linalg import fill
 
+# In a table shorter than this, counting vectorizes and so beats bisection.
+_COUNTED = 96
+
 
 class Survey(NamedTuple):
     """Questions and their answers, each (questions, replicates, rows).
@@ -23,6 +26,13 @@ class Survey(NamedTuple):
     below: Floats
     at: Floats
     rps: Floats
+
+
+@formula
+def record(out: Survey, where: tuple[int, int, int], count: float, cdf: float, mass: float) -> None:
+    below = cdf - mass if count > 0.0 else 0.0
+    out.counts[where] = count
+    out.below[where], out.at[where] = min(max(below, 0.0), 1.0), min(max(cdf, 0.0), 1.0)
 
 
 @formula
@@ -46,6 +56,26 @@ def set_levels(
 
 
 @inlined
+def _locate(table: Floats, target: Floats, position: Ints) -> None:
+    """Raise each lane's position from 0 to its last entry that is below its target."""
+    if len(table) < _COUNTED and len(target) > 1:
+        for k in range(1, len(table)):
+            cdf, short = table[k], 0
+            for i in range(len(target)):
+                position[i] += cdf[i] < target[i]
+                short += cdf[i] < target[i]
+            if short == 0:
+                break
+        return
+    span = len(table)
+    while span > 1:
+        half = span // 2
+        for i in range(len(target)):
+            position[i] += half * (table[np.uint64(position[i] + half), i] < target[i])
+        span -= half
+
+
+@inlined
 def read_table(
     table: Floats, level: Floats, position: Ints, out: Survey, replicate: int, first: int
 ) -> int:
@@ -59,12 +89,7 @@ def read_table(
             probability = out.probability[question, replicate][first:]
             for i in range(lanes):
                 below[i], position[i] = with_tie_allowance(probability[i]), 0
-            span = len(table)
-            while span > 1:
-                half = span // 2
-                for i in range(lanes):
-                    position[i] += half * (table[np.uint64(position[i] + half), i] < below[i])
-                span -= half
+            _locate(table, below[:lanes], position)
             for i in range(lanes):
                 count[i] = position[i]
         for i in range(lanes):

@@ -1,17 +1,29 @@
 """A mixture's cdf and quantiles far from 0, where walking would take too long."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from simcount.kernels.forecasting.bracket import MOST_TRIALS, is_closed, next_trial
 from simcount.kernels.forecasting.parts import Components
 from simcount.kernels.forecasting.rough import rough_quantile
-from simcount.kernels.forecasting.walk import Steps, advance
-from simcount.kernels.jit import routine
+from simcount.kernels.forecasting.walk import Steps, advance, set_rates
+from simcount.kernels.jit import inlined, routine
 from simcount.kernels.linalg import fill
 from simcount.kernels.tails import many_tails, tails
 
-# This many steps of the recurrence cost less than another incomplete beta function.
-_SHORT_WALK = 48
+# This many steps of the recurrence cost less than another trial, or an eighth for one component.
+_SHORT_WALK = 96
+
+
+class Trial(NamedTuple):
+    """A count with its cdf and pmf, and the range (low, high] that holds the quantile."""
+
+    at: float
+    cdf: float
+    mass: float
+    low: float
+    high: float
 
 
 @routine
@@ -29,8 +41,7 @@ def mixture_tails(components: Components, count: float, steps: Steps) -> tuple[f
         steps.sf[i] *= weight[i]
         steps.mass[i] *= weight[i]
         cdf, sf, probability = cdf + steps.cdf[i], sf + steps.sf[i], probability + steps.mass[i]
-        steps.rate[i] = mean[i] / (1.0 + dispersion[i] * mean[i])
-        steps.ratio[i] = dispersion[i] * steps.rate[i]
+        set_rates(steps, i, mean[i], dispersion[i])
     return cdf, sf, probability
 
 
@@ -44,28 +55,37 @@ def _retreat(steps: Steps, used: int, count: float) -> float:
     return probability
 
 
+@inlined
+def refine(trial: Trial, target: float, number: int, steps: Steps, used: int) -> tuple[Trial, bool]:
+    """The next trial, or the last and True. `steps` stands at this one."""
+    count, cdf, mass, low, high = trial
+    reach = _SHORT_WALK if used > 1 else _SHORT_WALK // 8
+    if abs(cdf - target) < reach * mass and cdf < 100.0 * target and count < 1e15:
+        for _ in range(2 * reach):
+            if cdf < target:
+                mass = advance(steps.mass[:used], steps.rate, steps.ratio, count)
+                count, cdf = count + 1.0, cdf + mass
+            elif cdf - mass >= target and count > 0.0:
+                count, cdf, mass = count - 1.0, cdf - mass, _retreat(steps, used, count)
+            else:
+                break
+    found = cdf - mass < target <= cdf or is_closed(count, low, high)
+    low, high = (count, high) if cdf < target else (low, count - 1.0)
+    if found or high <= low or number + 1 == MOST_TRIALS:
+        return Trial(count, cdf, mass, low, high), True
+    return Trial(
+        next_trial(target, count, cdf, mass, low, high, number), cdf, mass, low, high
+    ), False
+
+
 @routine
 def search(components: Components, target: float, steps: Steps) -> tuple[float, float, float]:
-    """The smallest count whose cdf reaches the target, with the cdf below it and at it."""
-    used = len(components.mean)
-    low, high = -1.0, np.inf
-    count = rough_quantile(components, target, steps)
-    cdf = mass = 0.0
-    for trial in range(MOST_TRIALS):
-        cdf, _, mass = mixture_tails(components, count, steps)
-        if abs(cdf - target) < _SHORT_WALK * mass and cdf < 100.0 * target and count < 1e15:
-            for _ in range(2 * _SHORT_WALK):
-                if cdf < target:
-                    mass = advance(steps.mass[:used], steps.rate, steps.ratio, count)
-                    count, cdf = count + 1.0, cdf + mass
-                elif cdf - mass >= target and count > 0.0:
-                    count, cdf, mass = count - 1.0, cdf - mass, _retreat(steps, used, count)
-                else:
-                    break
-        if cdf - mass < target <= cdf or is_closed(count, low, high):
+    """The smallest count whose cdf reaches the target, with the cdf and pmf there."""
+    trial = Trial(rough_quantile(components, target, steps), 0.0, 0.0, -1.0, np.inf)
+    for number in range(MOST_TRIALS):
+        cdf, _, mass = mixture_tails(components, trial.at, steps)
+        trial = Trial(trial.at, cdf, mass, trial.low, trial.high)
+        trial, done = refine(trial, target, number, steps, len(components.mean))
+        if done:
             break
-        low, high = (count, high) if cdf < target else (low, count - 1.0)
-        if high <= low:
-            break
-        count = next_trial(target, count, cdf, mass, low, high, trial)
-    return count, cdf - mass if count > 0.0 else 0.0, cdf
+    return trial.at, trial.cdf, trial.mass

@@ -19,9 +19,10 @@ from simcount.kernels.forecasting.parts import (
     is_single,
     new_components,
 )
-from simcount.kernels.forecasting.questions import Survey, read_table, set_levels
+from simcount.kernels.forecasting.questions import Survey, read_table, record, set_levels
 from simcount.kernels.forecasting.rps import wide_rps
 from simcount.kernels.forecasting.search import mixture_tails, search
+from simcount.kernels.forecasting.search_rows import Queue, new_queue, search_rows
 from simcount.kernels.forecasting.walk import (
     Steps,
     begin,
@@ -33,9 +34,9 @@ from simcount.kernels.forecasting.walk import (
 from simcount.kernels.jit import any_integer, formula, inlined, kernel, routine
 from simcount.kernels.linalg import dot, largest_magnitude, total
 
-_LANES = 32
+_MOST_LANES = 224
 # The counts past which a search costs less than a walk, for rows side by side and for a mixture.
-_ROWS_HORIZON = 2048
+_ROWS_HORIZON = 1024
 _MIXTURE_HORIZON = 4096
 _FURTHEST_EXTENT = 1000.0
 # Unless speed matters most, a mixture that is walked no further than this stays exact.
@@ -45,7 +46,7 @@ _SCORED_BY_WALKING = 300.0
 _HEAD = 16
 _FEW = 32
 _ALWAYS_WALKED = 128.0
-_STEPS_PER_SEARCH = 20
+_STEPS_PER_SEARCH = 250
 
 
 class _Room(NamedTuple):
@@ -54,6 +55,7 @@ class _Room(NamedTuple):
     position: Ints
     point: Floats
     offsets: Floats
+    queue: Queue
 
 
 @formula
@@ -63,23 +65,34 @@ def _plausible(mean: float, dispersion: float, deviations: float) -> float:
 
 @routine
 def _search_rest(
-    components: Components, head: Floats, steps: Steps, out: Survey, replicate: int, row: int
+    components: Components,
+    head: Floats,
+    steps: Steps,
+    queue: Queue,
+    out: Survey,
+    replicate: int,
+    first: int,
 ) -> None:
+    """Answer what a walk left open. `head` is its table, with a lane for each row."""
+    is_tile = head.shape[1] > 1
     for question in range(len(out.counts)):
-        where = question, replicate, row
-        if not math.isnan(out.at[where]):
-            continue
-        if question < len(out.probability):
-            target = with_tie_allowance(out.probability[where])
-            out.counts[where], below, at = search(components, target, steps)
-        else:
-            at, _, mass = mixture_tails(components, out.counts[where], steps)
-            below = at - mass if out.counts[where] > 0.0 else 0.0
-        out.below[where], out.at[where] = min(max(below, 0.0), 1.0), min(max(at, 0.0), 1.0)
-    if len(out.rps) and math.isnan(out.rps[0, replicate, row]):
-        out.rps[0, replicate, row] = wide_rps(
-            components, out.counts[-1, replicate, row], head, steps
-        )
+        where = question, replicate, first
+        if is_tile:
+            search_rows(components, queue, steps, out, question, replicate, first)
+        elif math.isnan(out.at[where]):
+            count = out.counts[where]
+            if question < len(out.probability):
+                count, cdf, mass = search(
+                    components, with_tie_allowance(out.probability[where]), steps
+                )
+            else:
+                cdf, _, mass = mixture_tails(components, count, steps)
+            record(out, where, count, cdf, mass)
+    for i in range((len(components.mean) if is_tile else 1) * len(out.rps)):
+        if math.isnan(out.rps[0, replicate, first + i]):
+            own = between(components, i, i + 1) if is_tile else components
+            count = out.counts[-1, replicate, first + i]
+            out.rps[0, replicate, first + i] = wide_rps(own, count, head, steps)
 
 
 @routine
@@ -92,7 +105,7 @@ def _best_horizon(extent: Floats, questions: int) -> float:
         reached = 0
         for i in range(len(extent)):
             reached += extent[i] <= horizon
-        saved = reached * questions * _STEPS_PER_SEARCH - horizon
+        saved = reached * questions * _STEPS_PER_SEARCH - horizon * len(extent)
         if saved > most_saved:
             best, most_saved = horizon, saved
         horizon *= 2.0
@@ -194,18 +207,25 @@ def _survey(
                 length = _walk_row(components, extent, typical, steps, room, out, replicate, first)
             table = room.table[: length + 1]
             if read_table(table, room.level[: len(means)], room.position, out, replicate, first):
-                for i in range(len(means)):
-                    own = between(components, i, i + 1) if lanes > 1 else components
-                    _search_rest(own, table, steps, out, replicate, first + i)
+                _search_rest(components, table, steps, room.queue, out, replicate, first)
 
 
 def survey(mixtures: Mixtures, out: Survey, quick: bool) -> None:
     """Fill in the answers. Probabilities must lie in (0, 1), and counts be whole and >= 0."""
     _, terms, nodes = mixtures.shift.shape
-    lanes, horizon = (_LANES, _ROWS_HORIZON) if is_single(mixtures) else (1, _MIXTURE_HORIZON)
+    lanes, horizon = 1, _MIXTURE_HORIZON
+    if is_single(mixtures):
+        lanes, horizon = min(mixtures.mean.shape[1] // 8 * 8 + 8, _MOST_LANES), _ROWS_HORIZON
     size = max(capacity(mixtures), lanes)
     table = aligned(horizon + 1, lanes)
     table[0] = 0
-    room = _Room(table, aligned(lanes), np.empty(lanes, np.int64), np.empty(terms), aligned(nodes))
+    room = _Room(
+        table,
+        aligned(lanes),
+        np.empty(lanes, np.int64),
+        np.empty(terms),
+        aligned(nodes),
+        new_queue(lanes),
+    )
     workspace = new_components(size), new_steps(size), new_grid(nodes), room
     _survey(mixtures, out, 0.0 if quick else _EXACT_REACH, *workspace)

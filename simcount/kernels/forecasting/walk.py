@@ -12,7 +12,7 @@ import numpy as np
 from simcount.arrays import AnyArray, Floats, aligned_rows
 from simcount.kernels.elementary import exp, log1p
 from simcount.kernels.forecasting.parts import Components
-from simcount.kernels.jit import inlined, routine
+from simcount.kernels.jit import formula, inlined, routine
 from simcount.kernels.linalg import copy
 from simcount.kernels.tails import LANES, new_lanes
 
@@ -38,6 +38,12 @@ def new_steps(capacity: int) -> Steps:
     return Steps(mass, rate, ratio, cdf, sf, new_lanes())
 
 
+@formula
+def set_rates(steps: Steps, i: int, mean: float, dispersion: float) -> None:
+    steps.rate[i] = rate = mean / (1.0 + dispersion * mean)
+    steps.ratio[i] = dispersion * rate
+
+
 @routine
 def begin(steps: Steps, components: Components) -> bool:
     """Stand at count 0. A component whose P(0) underflows gets no mass; False if there is one."""
@@ -48,8 +54,7 @@ def begin(steps: Steps, components: Components) -> bool:
         log_zero = -log1p(odds) / dispersion[i] if odds > 1e-17 else -mean[i]
         kept = log_zero > _UNDERFLOW
         steps.mass[i] = weight[i] * exp(log_zero) if kept else 0.0
-        steps.rate[i] = mean[i] / (1.0 + odds) if kept else 0.0
-        steps.ratio[i] = dispersion[i] * steps.rate[i]
+        set_rates(steps, i, mean[i] if kept else 0.0, dispersion[i])
         lost += not kept
     return lost == 0
 
