@@ -18,19 +18,11 @@ _SMALL = 1e-3
 _FEW, _FAR = 400, 300
 
 
-def draw_counts(
-    rng: np.random.Generator,
-    mean: Floats,
-    dispersion: Floats | float,
-    mixing: np.random.Generator | None = None,
-) -> Floats:
-    """Gamma then Poisson, since numpy's own negative binomial goes wrong at large sizes.
-
-    With its own generator for the `mixing`, a count does not depend on how many follow it.
-    """
+def draw_counts(rng: np.random.Generator, mean: Floats, dispersion: Floats | float) -> Floats:
+    """Gamma then Poisson, since numpy's own negative binomial goes wrong at large sizes."""
     if np.any(dispersion):
         size = 1 / np.maximum(dispersion, 1e-40)
-        mean = mean * ((mixing or rng).standard_gamma(size, mean.shape) / size)
+        mean = mean * (rng.standard_gamma(size, mean.shape) / size)
     return rng.poisson(np.minimum(mean, LARGEST_MEAN)).astype(np.float64)
 
 

@@ -6,7 +6,8 @@ from scipy.special import betainc
 from simcount.arrays import Floats
 from simcount.config.population import Population
 from simcount.distributions.base import Distribution, Surveyed
-from simcount.distributions.mixture import Mixture, draw_counts
+from simcount.distributions.mixture import Mixture
+from simcount.kernels.forecasting.parts import LARGEST_MEAN
 from simcount.kernels.forecasting.questions import Survey
 from simcount.truth.covariates import Source
 
@@ -71,7 +72,12 @@ def draw_outcomes(population: Population, mean: Floats, source: Source) -> Float
             cluster, sd = cluster_numbers(population).astype(np.int64), population.clusters.sd
             effects = source("(clusters)").lognormal(-(sd**2) / 2, sd, (len(mean), cluster[-1] + 1))
             mean = mean * effects[:, cluster]
-        counts = draw_counts(source("(counts)"), mean, dispersion, source("(mixing)"))
+        # Inversion is quicker than numpy's samplers, and rounding cannot put it out of step.
+        uniform = np.maximum(source("(counts)").random((1, *mean.shape)), 1e-300)
+        law = Mixture.of(
+            np.minimum(mean, LARGEST_MEAN), row_dispersion=np.broadcast_to(dispersion, mean.shape)
+        )
+        counts = np.minimum(law.quantile(uniform)[0], LARGEST_MEAN)
     if population.zero_inflation:
         counts *= source("(zeros)").random(mean.shape) >= population.zero_inflation
     return counts

@@ -27,13 +27,13 @@ class OwnPlugin:
 
 
 class Unreliable:
-    """Goes wrong whenever the first training count is 0."""
+    """Goes wrong whenever the first training count is odd."""
 
     def __init__(self, answer):
         self.answer = answer
 
     def fit(self, train):
-        self.wrong = train.y[0] == 0
+        self.wrong = train.y[0] % 2
         return self
 
     def forecast(self, rows):
@@ -88,7 +88,7 @@ def test_an_own_procedure_is_measured_like_a_built_in_one():
 )
 def test_nonsense_costs_only_its_replicate(answer, words):
     config = study(models={"own": Unreliable(answer)} | POISSON_MODEL, replications=30)
-    wrong = sum(simcount.simulate(config, replicate).y[0] == 0 for replicate in range(30))
+    wrong = sum(simcount.simulate(config, replicate).y[0] % 2 for replicate in range(30))
     result = simcount.run(config)
     assert 0 < wrong == result.fits.sel(model="own", status="failed")
     assert result.coverage_n.sel(sample="test").values.ravel().tolist() == [30 - wrong, 30]
