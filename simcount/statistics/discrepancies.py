@@ -15,8 +15,8 @@ from scipy.special import chdtrc, ndtr, ndtri, stdtr, xlogy
 from simcount.arrays import Floats, Ints
 from simcount.distributions.mixture import Mixture
 from simcount.kernels.fitting.likelihood import dispersion_scores
+from simcount.kernels.information import dispersion_information
 from simcount.models.covariance import log_mean_variance
-from simcount.models.information import dispersion_information
 from simcount.models.rows import sum_by
 from simcount.statistics.clustering import design_effect
 from simcount.statistics.evidence import Estimation, Scene

@@ -104,3 +104,12 @@ def test_a_count_of_zero_has_no_sign(years):
     ends = fit.predict(claims(12).assign(years=years)).total().quantile([0.001, 0.025])
     assert ends.tolist() == [0, 0]
     assert not np.signbit(ends).any()
+
+
+@pytest.mark.parametrize("procedure", ["integrated", "draws"])
+@pytest.mark.parametrize(("rows", "size"), [(20, 0.5), (30, 2.0), (30, np.inf), (300, 2.0)])
+def test_the_shortcut_of_studies_agrees_with_every_node_inverted(procedure, rows, size):
+    fit = simcount.fit("n ~ age", claims(rows, size=size), exposure="years")
+    total = fit.predict(claims(rows, 1), procedure).total().distribution
+    counts = total.quantile(np.reshape(LEVELS, (-1, 1, 1)))
+    np.testing.assert_allclose(total.hurried().cdf(counts), total.cdf(counts), atol=5e-4, rtol=0)

@@ -7,7 +7,7 @@ from scipy import optimize, stats
 
 import simcount
 from simcount import InputError
-from simcount.models.information import dispersion_information
+from simcount.kernels.information import dispersion_information
 from tests.support import claims
 
 DATA, FORMULA = claims(), "n ~ age + region"

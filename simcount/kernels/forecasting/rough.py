@@ -8,10 +8,16 @@ from simcount.kernels.elementary import exp, log
 from simcount.kernels.forecasting.bracket import next_trial
 from simcount.kernels.forecasting.parts import Components
 from simcount.kernels.forecasting.walk import Steps
-from simcount.kernels.jit import routine
+from simcount.kernels.jit import formula, routine
 
 # The log odds of the normal cdf are close to this cubic.
 _LINEAR, _CUBIC = math.sqrt(8 / math.pi), 0.07
+
+
+@formula
+def normal_cdf(z: float) -> float:
+    """Within 4e-4."""
+    return 1.0 / (1.0 + exp(-z * (_LINEAR + _CUBIC * z * z)))
 
 
 @routine
@@ -51,7 +57,7 @@ def rough_quantile(components: Components, target: float, room: Steps) -> float:
         root, cdf, density = exp(log(count + 0.5) / 3.0), 0.0, 0.0
         for i in range(len(mean)):
             z = slope[i] * root + intercept[i]
-            chance = 1.0 / (1.0 + exp(-z * (_LINEAR + _CUBIC * z * z)))
+            chance = normal_cdf(z)
             cdf += weight[i] * chance
             density += (
                 weight[i] * chance * (1.0 - chance) * (_LINEAR + 3.0 * _CUBIC * z * z) * slope[i]

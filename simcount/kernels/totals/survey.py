@@ -1,10 +1,11 @@
 """Quantiles and probabilities of the total of all rows, with each node shared by every row."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from simcount.arrays import Floats, Ints, aligned, dense
+from simcount.arrays import Floats, Ints, aligned, aligned_rows, dense
 from simcount.kernels.forecasting.bracket import (
     MOST_TRIALS,
     is_closed,
@@ -17,9 +18,16 @@ from simcount.kernels.forecasting.questions import Survey
 from simcount.kernels.forecasting.rough import rough_quantile
 from simcount.kernels.forecasting.walk import Steps, new_steps
 from simcount.kernels.jit import kernel, routine
-from simcount.kernels.linalg import combine, dot, total
+from simcount.kernels.linalg import combine, total
 from simcount.kernels.totals.condense import MOST_GAMMAS, Gammas, condense
 from simcount.kernels.totals.invert import TERMS, total_cdf
+from simcount.kernels.totals.shortcut import (
+    FEWEST_NODES,
+    STRIDE,
+    cumulants,
+    is_like_a_gamma,
+    quick_cdf,
+)
 
 
 class Clusters(NamedTuple):
@@ -33,6 +41,9 @@ class _Totals(NamedTuple):
     """One replicate's total under each node: its moments, and its condensed form."""
 
     moments: Components
+    sd: Floats
+    skewness: Floats
+    exact_weight: Floats  # a node's weight is split between its exact cdf and its quick one
     poisson: Floats
     ends: Ints  # of each node's run of gammas
     gammas: Gammas
@@ -59,11 +70,12 @@ def _condense_nodes(
     mixtures: Mixtures,
     replicate: int,
     clusters: Clusters,
+    quick: bool,
     rows: Floats,
     point: Floats,
 ) -> None:
-    mean, dispersion = rows[0], rows[1]
     central, extra = mixtures.mean[replicate], mixtures.row_dispersion[replicate]
+    mean, dispersion = rows[0][: len(central)], rows[1]
     units = len(clusters.ends) or len(mean)
     as_gammas = Gammas(rows[2][:units], rows[3][:units])
     end = 0
@@ -71,7 +83,7 @@ def _condense_nodes(
         for term in range(len(point)):
             point[term] = mixtures.shift[replicate, term, node]
         combine(mean, point, mixtures.basis[replicate])
-        offsets_to_means(mean, 1.0)
+        offsets_to_means(rows[0], 1.0)
         shared = mixtures.dispersion[replicate, node]
         for i in range(len(mean)):
             mean[i] *= central[i]
@@ -79,25 +91,39 @@ def _condense_nodes(
         _merge_clusters(mean, dispersion, clusters.ends, clusters.dependence[replicate])
         for i in range(units):
             as_gammas.shape[i], as_gammas.scale[i] = 1.0 / dispersion[i], dispersion[i] * mean[i]
-        whole = max(total(mean[:units]), 1e-150)
+        whole, variance, third, fourth = cumulants(mean[:units], as_gammas.scale)
+        whole, variance = max(whole, 1e-150), max(variance, 1e-150)
         totals.moments.mean[node] = whole
-        totals.moments.dispersion[node] = dot(as_gammas.scale, mean) / whole**2
-        totals.moments.weight[node] = mixtures.weight[replicate, node]
-        room = Gammas(totals.gammas.shape[end:], totals.gammas.scale[end:])
-        totals.poisson[node], used = condense(room, mean[:units], as_gammas)
-        end += used
+        totals.moments.dispersion[node] = (variance - whole) / whole**2
+        totals.moments.weight[node] = weight = mixtures.weight[replicate, node]
+        totals.sd[node] = sd = math.sqrt(variance)
+        totals.skewness[node] = skewness = max(third / (variance * sd), 1e-9)
+        if quick and is_like_a_gamma(variance, skewness, fourth / variance**2):
+            weight *= STRIDE * (node % STRIDE == STRIDE // 2)
+        totals.exact_weight[node] = weight
+        if weight:
+            room = Gammas(totals.gammas.shape[end:], totals.gammas.scale[end:])
+            totals.poisson[node], used = condense(room, mean[:units], as_gammas)
+            end += used
         totals.ends[node] = end
 
 
 @routine
 def _cdf(totals: _Totals, count: float, room: Floats) -> tuple[float, float]:
     cdf = mass = 0.0
+    for node in range(len(totals.poisson)):
+        weight = totals.moments.weight[node] - totals.exact_weight[node]
+        mean, sd, skewness = totals.moments.mean[node], totals.sd[node], totals.skewness[node]
+        at = quick_cdf(count, mean, sd, skewness)
+        cdf += weight * at
+        mass += weight * (at - quick_cdf(count - 1.0, mean, sd, skewness))
     start = 0
     for node in range(len(totals.poisson)):
-        end, weight = totals.ends[node], totals.moments.weight[node]
-        gammas = Gammas(totals.gammas.shape[start:end], totals.gammas.scale[start:end])
-        node_cdf, node_mass = total_cdf(count, totals.poisson[node], gammas, room)
-        cdf, mass, start = cdf + weight * node_cdf, mass + weight * node_mass, end
+        end, weight = totals.ends[node], totals.exact_weight[node]
+        if weight:
+            gammas = Gammas(totals.gammas.shape[start:end], totals.gammas.scale[start:end])
+            node_cdf, node_mass = total_cdf(count, totals.poisson[node], gammas, room)
+            cdf, mass, start = cdf + weight * node_cdf, mass + weight * node_mass, end
     return min(max(cdf, 0.0), 1.0), max(mass, 0.0)
 
 
@@ -124,21 +150,26 @@ def _survey_totals(
     mixtures: Mixtures,
     clusters: Clusters,
     out: Survey,
-    slack: float,
+    quick: bool,
     variance: Floats,
     totals: _Totals,
     rows: Floats,
     point: Floats,
     room: Floats,
 ) -> None:
+    nodes = len(totals.poisson)
+    slack = 0.15 if quick and nodes > 1 else 0.0
     for replicate in range(len(variance)):
-        _condense_nodes(totals, mixtures, replicate, clusters, rows, point)
+        _condense_nodes(
+            totals, mixtures, replicate, clusters, quick and nodes >= FEWEST_NODES, rows, point
+        )
         center = total(mixtures.mean[replicate])
-        mean, dispersion, weight = totals.moments
+        mean, _, weight = totals.moments
         variance[replicate] = 0.0
         for node in range(len(mean)):
-            own = mean[node] * (1.0 + dispersion[node] * mean[node])
-            variance[replicate] += weight[node] * (own + (mean[node] - center) ** 2)
+            variance[replicate] += weight[node] * (
+                totals.sd[node] ** 2 + (mean[node] - center) ** 2
+            )
         for question in range(len(out.counts)):
             where = question, replicate, 0
             if question < len(out.probability):
@@ -154,15 +185,19 @@ def survey_totals(mixtures: Mixtures, clusters: Clusters, out: Survey, quick: bo
     """Fill in the answers, for one "row" a replicate. Returns the totals' variances.
 
     The mixtures must have no spread: a total needs nodes that all rows share. If `quick`,
-    a last short Newton step to a quantile goes unchecked, which costs about 1e-4 in its cdf.
+    most nodes take a shortcut and a last short Newton step to a quantile goes unchecked. Each
+    costs about 1e-4 in the cdf.
     """
     (replicates, rows), (_, terms, nodes) = mixtures.mean.shape, mixtures.shift.shape
     gammas = Gammas(*np.empty((2, nodes * MOST_GAMMAS)))
+    sd, skewness, exact_weight, poisson = aligned_rows(4, nodes)
+    ends, spare = np.empty(nodes, np.int64), new_steps(nodes)
     totals = _Totals(
-        new_components(nodes), np.empty(nodes), np.empty(nodes, np.int64), gammas, new_steps(nodes)
+        new_components(nodes), sd, skewness, exact_weight, poisson, ends, gammas, spare
     )
-    variance, slack = np.empty(replicates), 0.15 if quick and nodes > 1 else 0.0
+    variance = np.empty(replicates)
     clusters = Clusters(np.array(clusters.ends, np.int64), dense(clusters.dependence))
-    workspace = totals, np.empty((4, rows)), np.empty(terms), aligned(4, TERMS)
-    _survey_totals(mixtures, clusters, out, slack, variance, *workspace)
+    # Padded to whole vectors, which is cheaper than finishing a loop one row at a time.
+    workspace = totals, np.zeros((4, -(-rows // 8) * 8)), np.empty(terms), aligned(4, TERMS)
+    _survey_totals(mixtures, clusters, out, quick, variance, *workspace)
     return variance
