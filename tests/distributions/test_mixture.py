@@ -153,3 +153,20 @@ def test_the_score_of_geometric_draws_with_a_stray_one(stray, share):
     assert mixture.survey((), [count], rps=True).rps.item() == pytest.approx(
         count - 2 * capped + least_of_two, rel=1e-4
     )
+
+
+@pytest.mark.parametrize("count", [0, 3, 500])
+def test_the_score_of_a_heavy_tail_with_a_stray_draw(count):
+    means, weight = np.array([2.0, 2e4]), np.array([0.99, 0.01])
+    mixture = Mixture.of(
+        np.array([[2.0]]),
+        np.full((1, 2), 20.0),
+        weight=weight[None],
+        basis=np.ones((1, 1, 1)),
+        shift=np.log(means / 2)[None, None],
+    )
+    support = np.arange(1_500_000)
+    cdf = (stats.nbinom.pmf(support[:, None], 0.05, 1 / (1 + 20 * means)) @ weight).cumsum()
+    assert mixture.survey((), [count], rps=True).rps.item() == pytest.approx(
+        ((cdf - (count <= support)) ** 2).sum(), rel=1e-4
+    )

@@ -66,7 +66,7 @@ def search_rows(
             trial, done = Trial(count[k], steps.cdf[k], mass[k], low[i], high[i]), True
             if is_quantile:
                 steps.mass[0] = mass[k]
-                set_rates(steps, 0, mean[k], dispersion[k])
+                set_rates(steps, any_integer(0), mean[k], dispersion[k])
                 trial, done = refine(trial, target[i], number, steps, any_integer(1))
             if done:
                 record(out, (question, replicate, first + i), trial.at, trial.cdf, trial.mass)
