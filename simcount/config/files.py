@@ -2,6 +2,7 @@
 
 import io
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,17 +24,35 @@ def read_config(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}.{hint}") from None
 
 
+def _key(name: str) -> str:
+    return tomli_w.dumps({name: 0}).removesuffix(" = 0\n")
+
+
+def _inline(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{{ {', '.join(f'{_key(name)} = {_inline(own)}' for name, own in value.items())} }}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_inline, value))}]"
+    if not isinstance(value, int | float | str):
+        owner = value if hasattr(value, "__qualname__") else type(value)
+        value = f"{owner.__module__}:{owner.__qualname__}"
+    return tomli_w.dumps({"": value}).removeprefix('"" = ').rstrip()
+
+
+def _lines(table: dict[str, Any], path: str) -> Iterator[str]:
+    """tomli_w would move tables after plain values, and so reorder a result's axes."""
+    entries = list(table.items())
+    plain = [place for place, (_, value) in enumerate(entries, 1) if not isinstance(value, dict)]
+    for place, (name, value) in enumerate(entries):
+        if place < max(plain, default=0):
+            yield f"{_key(name)} = {_inline(value)}"
+        else:
+            if not value or not all(isinstance(own, dict) for own in value.values()):
+                yield f"\n[{path}{_key(name)}]"
+            yield from _lines(value, f"{path}{_key(name)}.")
+
+
 def as_toml(config: dict[str, Any]) -> str:
     """Python objects, which TOML cannot hold, appear as `module:name`."""
-
-    def named(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: named(entry) for key, entry in value.items()}
-        if isinstance(value, list):
-            return [named(entry) for entry in value]
-        if isinstance(value, int | float | str):
-            return value
-        owner = value if hasattr(value, "__qualname__") else type(value)
-        return f"{owner.__module__}:{owner.__qualname__}"
-
-    return tomli_w.dumps(named(config))
+    sections_last = dict(sorted(config.items(), key=lambda entry: isinstance(entry[1], dict)))
+    return "\n".join(_lines(sections_last, "")).lstrip() + "\n"

@@ -13,8 +13,9 @@ import pyarrow.parquet
 
 from simcount.arrays import Bools
 from simcount.data.cells import decimal_marks, typed
-from simcount.data.footers import footer_start, subtotals
+from simcount.data.footers import footer_start
 from simcount.data.sheets import Sheet, folded, read_delimited, read_workbook
+from simcount.data.subtotals import subtotals
 from simcount.errors import InputError, suggestion
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -65,15 +66,18 @@ class TableFile:
         # Files pasted together repeat their header.
         repeats = (pc.equal(c, name) for c, name in zip(self._columns, self.names, strict=True))
         self._keep(keep & ~functools.reduce(pc.and_, repeats).to_numpy(False))
+        if len(totals := subtotals(self._columns)):
+            others = f", as are {len(totals) - 1:,} more" * (len(totals) > 1)
+            warnings.warn(
+                f"{self._quoted(totals[0])} is read as a total and left out{others}. "
+                "If it is data, reword its label.",
+                stacklevel=1,
+            )
+            self._keep(~np.isin(np.arange(len(self._rows)), totals))
         end = footer_start(self._columns, self._quoted)
         for row in range(end, len(self._rows)):
             warnings.warn(f"{self._quoted(row)} is read as a footer and left out.", stacklevel=1)
         self._columns, self._rows = [column[:end] for column in self._columns], self._rows[:end]
-        if len(totals := subtotals(self._columns)):
-            others = f", as are {len(totals) - 1:,} more" * (len(totals) > 1)
-            notice = f"{self._quoted(totals[0])} is read as a total and left out{others}."
-            warnings.warn(notice, stacklevel=1)
-            self._keep(~np.isin(np.arange(end), totals))
 
     def _keep(self, rows: Bools) -> None:
         if not rows.all():

@@ -1,6 +1,5 @@
-"""Tell a table's totals, and the notes below it, from its data."""
+"""Tell the totals and notes below a table from its data."""
 
-import functools
 import re
 from collections.abc import Callable
 
@@ -8,12 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from simcount.arrays import Floats, Ints
 from simcount.data.cells import readings
 from simcount.errors import InputError
 
 _SUMMARY = re.compile(r"(grand |sub-?)?(totals?|sum|summe|gesamt|overall|average|mean)\b", re.I)
-_SUBTOTAL = r"(?i)\b(sub-?)?totals?\b"
 _MOST_ROWS = 10
 _SAMPLE = 50
 
@@ -50,28 +47,6 @@ def _ends_in_a_total(columns: list[pa.Array], where: str) -> bool:
             "if it is data, move it to the top."
         )
     return False
-
-
-def _sum_their_runs(numbers: Floats, marks: Ints) -> bool:
-    """Whether each marked number is the sum of the run before it. A total of totals has none."""
-    rows = np.diff(marks, prepend=-1) - 1
-    runs = np.diff(np.nancumsum(numbers)[marks], prepend=0) - numbers[marks]
-    # One run alone could add up by chance, unless it is the whole table.
-    telling = (rows > 1) & (runs != 0)
-    enough = telling.sum() > 1 or (telling & (rows == len(numbers) - 1)).any()
-    return enough and np.allclose(runs[rows > 0], numbers[marks][rows > 0], rtol=1e-3)
-
-
-def subtotals(columns: list[pa.Array]) -> Ints:
-    """The rows labelled as totals, if in some column they all sum the rows above, or all below."""
-    labelled = (pc.match_substring_regex(column, _SUBTOTAL).to_numpy(False) for column in columns)
-    marks = np.flatnonzero(functools.reduce(np.logical_or, labelled))
-    for column in columns if len(marks) else ():
-        for numbers in readings(column):
-            from_the_end = len(numbers) - 1 - marks[::-1]
-            if _sum_their_runs(numbers, marks) or _sum_their_runs(numbers[::-1], from_the_end):
-                return marks
-    return marks[:0]
 
 
 def footer_start(columns: list[pa.Array], where: Callable[[int], str]) -> int:

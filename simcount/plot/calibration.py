@@ -7,6 +7,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from simcount.errors import InputError
 from simcount.plot import canvas
 from simcount.plot.canvas import GREY, colour, key, marker, styled
 from simcount.results.views import category_names
@@ -23,9 +24,9 @@ def _with_values(
     result: xr.Dataset, name: str, dims: list[str]
 ) -> tuple[list[dict[str, Any]], str]:
     places = canvas.combinations(result, dims)
-    return canvas.some_of(
-        [place for place in places if result[name].sel(place).notnull().any()] or places[:1]
-    )
+    if not (shown := [place for place in places if result[name].sel(place).notnull().any()]):
+        raise InputError(f"This figure needs {name!r}, which has no values here.")
+    return canvas.some_of(shown)
 
 
 @styled

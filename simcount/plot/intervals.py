@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
 from simcount.errors import InputError, suggestion
 from simcount.plot import canvas
@@ -140,8 +140,12 @@ def coverage_width(result: xr.Dataset, **selection: Any) -> Figure:
         axis.axhline(100 * level, **_NOMINAL)
         if 0 < 10 * float(width.min()) < float(width.max()):
             axis.set_xscale("log")
-            axis.xaxis.set_major_locator(LogLocator(subs=(1, 3), numticks=7))
-            axis.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+            few_decades = float(width.max()) < 300 * float(width.min())
+            ticks = LogLocator(subs=(1, 3), numticks=7) if few_decades else LogLocator(numticks=5)
+            axis.xaxis.set_major_locator(ticks)
+            axis.xaxis.set_major_formatter(
+                lambda value, _: f"{value:g}" if value < 1000 else EngFormatter(sep="")(value)
+            )
             axis.xaxis.set_minor_formatter(NullFormatter())
         else:
             axis.locator_params(axis="x", nbins=5)

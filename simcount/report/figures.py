@@ -1,14 +1,14 @@
 """Which figures a result gets, and what to say under each."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import xarray as xr
 from matplotlib.figure import Figure
 
 from simcount import plot
 from simcount.plot.canvas import varying
-from simcount.results.views import is_study
+from simcount.results.views import is_study, worst_cell
 
 
 class Captioned(NamedTuple):
@@ -18,7 +18,7 @@ class Captioned(NamedTuple):
 
 
 def figures(result: xr.Dataset) -> Iterator[Captioned]:
-    def has(name: str, **place: str) -> bool:
+    def has(name: str, **place: Any) -> bool:
         return name in result and bool(result[name].sel(place).notnull().any())
 
     cells = result["fits"].size // (result.sizes["model"] * result.sizes["status"])
@@ -27,6 +27,10 @@ def figures(result: xr.Dataset) -> Iterator[Captioned]:
         if cells > 1 and "coverage" in result
         else ""
     )
+
+    def in_shown_cell(name: str) -> bool:
+        return has(name, **worst_cell(result), sample="test")
+
     if has("coverage"):
         if len(varying(result)) > 1 and cells > 12:
             yield Captioned(
@@ -67,13 +71,13 @@ def figures(result: xr.Dataset) -> Iterator[Captioned]:
             "Below the diagonal, a check on the training rows flatters the model.",
         )
     for by in ("group", "stratum"):
-        if has(f"{by}_observed"):
+        if in_shown_cell(f"{by}_observed"):
             yield Captioned(
                 f"calibration_by_{by}",
                 plot.calibration(result, by),
                 f"Above the line, a group is under-predicted.{which}",
             )
-    if has("frequency_expected"):
+    if in_shown_cell("frequency_expected"):
         yield Captioned(
             "rootogram",
             plot.rootogram(result),
@@ -82,7 +86,7 @@ def figures(result: xr.Dataset) -> Iterator[Captioned]:
                 f"short had fewer.{which}"
             ),
         )
-    if has("pit"):
+    if in_shown_cell("pit"):
         yield Captioned(
             "pit",
             plot.pit(result),

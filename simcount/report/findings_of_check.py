@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import xarray as xr
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
 from simcount.report.table import number
 from simcount.results.views import category_names, main_level, percent
@@ -106,10 +106,15 @@ def _off_periods(test: xr.Dataset, level: float) -> Iterator[str]:
     )
     # The interval's reach on the side of the miss gives the scale, for square roots of counts.
     end = np.where(observed > predicted, upper + 0.5, (lower - 0.5).clip(0))
-    reach = np.abs(np.sqrt(end) - np.sqrt(predicted)) / ndtri((1 + level) / 2)
-    z = np.abs(np.sqrt(observed) - np.sqrt(predicted)) / reach.clip(0.5)
+    # With few rows, the tails past the interval are heavier than a normal's.
+    degrees = max(float(test["rows"]) / len(periods) / 2, 1)
+    reach = np.abs(np.sqrt(end) - np.sqrt(predicted)).clip(0.5 * ndtri((1 + level) / 2))
+    z = np.abs(np.sqrt(observed) - np.sqrt(predicted)) / reach * stdtrit(degrees, (1 + level) / 2)
     for k in np.argsort(-z)[:3]:
-        if z[k] > ndtri(1 - _ALARM / 2 / len(z)) and not lower[k] <= observed[k] <= upper[k]:
+        if (
+            z[k] > stdtrit(degrees, 1 - _ALARM / 2 / len(z))
+            and not lower[k] <= observed[k] <= upper[k]
+        ):
             yield (
                 f"the total for {periods[k]} is "
                 f"{'under' if observed[k] > predicted[k] else 'over'}-predicted "

@@ -81,7 +81,8 @@ def compare(
     paired = first - second
     used = paired.count("replicate")
     mean = paired.sum("replicate") / used.where(used > 0)
-    error = (((paired - mean) ** 2).sum("replicate") / (used * (used - 1)).where(used > 1)) ** 0.5
+    pairs_used = (used * (used - 1)).where((used > 1) & (abs(mean) < np.inf))
+    error = (((paired - mean) ** 2).sum("replicate") / pairs_used) ** 0.5
     if ratio:
         mean = xr.apply_ufunc(np.exp, mean)
         return xr.Dataset({"ratio": mean, "ratio_mcse": mean * error, "ratio_n": used})

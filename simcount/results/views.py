@@ -38,8 +38,11 @@ def percent(level: float) -> str:
 
 
 def main_level(result: xr.Dataset) -> float:
-    """The level nearest 95%."""
-    return float(min(result["level"].values.ravel(), key=lambda level: abs(level - 0.95)))
+    """The level nearest 95%, of those that have any interval: `conformal` may lack some."""
+    levels = result["level"]
+    if levels.size > 1 and "coverage" in result and result["coverage"].notnull().any():
+        levels = result["coverage"].dropna("level", how="all")["level"]
+    return float(min(levels.values.ravel(), key=lambda level: abs(level - 0.95)))
 
 
 def long_table(result: xr.Dataset, *names: str, **selection: Any) -> pd.DataFrame:

@@ -28,7 +28,7 @@ from simcount.study.plan import SECTIONS, Plan
 from simcount.study.recipe import CellPlan, ModelInCell, Recipe, Tables, truths_of
 from simcount.study.sizing import block_plan
 from simcount.study.sources import Source, importable, load_tables
-from simcount.truth.coefficients import parse_term
+from simcount.truth.coefficients import beside_offsets, parse_term
 from simcount.truth.sample import Truth
 
 _RESERVED_BY_XARRAY = ("method", "drop", "tolerance")
@@ -170,12 +170,9 @@ class _Planner:
             for key, name in zip(keys, design.names, strict=True)
         ]
         true = truths["train"].true_coefficients(design)
-        if not (self.models[label].exposure or design.formula.offsets):
-            # The truth's offset is this term, with a coefficient of 1.
-            true += [
-                key == {(parse_expression(f"log({EXPOSURE})").key, None)} for key in design.keys
-            ]
-        return ModelInCell(design, places, true)
+        return ModelInCell(
+            design, places, beside_offsets(true, design, self.models[label].exposure)
+        )
 
     def _prepare(
         self, cell: Cell, tables: Tables

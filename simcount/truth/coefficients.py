@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from simcount.arrays import Floats
+from simcount.config.population import EXPOSURE
 from simcount.data.columns import Columns, Labels, as_labels
 from simcount.data.design import INTERCEPT, Design, Piece, TermKey
 from simcount.data.expressions import QUOTED, parse_expression
@@ -121,3 +122,22 @@ class TrueCoefficients:
         return np.array(
             [np.nan if key in moved else self._by_key.get(key, np.nan) for key in design.keys]
         )
+
+
+def beside_offsets(true: Floats, design: Design, uses_exposure: bool) -> Floats:
+    """The true values for a model whose offset may not be the truth's, which is log(exposure)."""
+    formula, log_exposure = design.formula, parse_expression(f"log({EXPOSURE})")
+    usual, offsets = log_exposure.key, [*formula.offsets, *[log_exposure] * uses_exposure]
+    if [offset.key for offset in offsets] == [usual]:
+        return true
+    # Terms in these variables make up for the difference, in ways that have no one true value.
+    absorbed = {name for offset in offsets if offset.key != usual for name in offset.variables}
+    missing = 1 - sum(offset.key == usual for offset in offsets)
+    is_usual = np.array([key == {(usual, None)} for key in design.keys])
+    if missing and not is_usual.any():
+        absorbed.add(EXPOSURE)
+    affected = {key for key, factor in formula.factors.items() if absorbed & {*factor.variables}}
+    unknown = np.array([any(factor in affected for factor, _ in key) for key in design.keys])
+    if unknown.any() or any(offset.key != usual for offset in offsets):
+        unknown |= [not key for key in design.keys]
+    return np.where(unknown, np.nan, true + missing * is_usual)

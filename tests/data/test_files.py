@@ -162,3 +162,21 @@ def test_totals_among_the_rows_are_left_out_aloud(text, tmp_path):
 def test_rows_that_are_merely_labelled_total_are_data(tmp_path):
     text = "kind,n\npart,1\npart,1\ntotal loss,2\npart,3\npart,0\ntotal loss,1\npart,2\n"
     assert len(read(tmp_path, text, names=["n"])) == 7
+
+
+def test_codes_that_add_up_make_no_totals(tmp_path):
+    rows = (
+        f"{name} ban,{code},{n}"
+        for n in range(1, 9)
+        for code, name in enumerate(("no", "partial", "total"), 1)
+    )
+    assert len(read(tmp_path, "\n".join(["ban,code,n", *rows]), names=["n"])) == 24
+
+
+def test_data_labelled_total_do_not_hide_the_totals(tmp_path):
+    text = (
+        "site,cause,n\nA,total loss,10\nB,fire,15\nSubtotal,,25\n"
+        "Total Fitness,fire,5\nD,total loss,21\nSubtotal,,26\n"
+    )
+    with pytest.warns(UserWarning, match="read as a total"):
+        assert read(tmp_path, text, names=["n"]).n.tolist() == [10, 15, 5, 21]

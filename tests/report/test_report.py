@@ -139,3 +139,13 @@ def test_findings_name_cells_whatever_their_settings_are_called():
         )
     )
     assert re.search(r"at off = [12], real = [78]", " ".join(findings(result)))
+
+
+def test_figures_of_a_procedure_with_only_some_intervals():
+    config = study(
+        procedures={"c": "conformal"}, levels=[0.5, 0.999], statistics=None, replications=5
+    )
+    result = simcount.run(config)
+    assert "50%" in simcount.plot.coverage(result).get_suptitle()
+    with pytest.raises(simcount.InputError, match="'pit', which has no values"):
+        simcount.plot.pit(result)

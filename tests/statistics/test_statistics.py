@@ -312,9 +312,21 @@ def test_true_values_of_a_free_exposure_term_and_of_a_centred_intercept():
     models = {
         "free": {"family": "negbin", "formula": "x + log(exposure)", "exposure": False},
         "extra": {"family": "negbin", "formula": "x + log(exposure)"},
+        "rescaled": {"family": "negbin", "formula": "x + log2(exposure)", "exposure": False},
         "centred": {"family": "negbin", "formula": "center(x)"},
     }
     truth = {"exposure": {"dist": "uniform", "low": 0.5, "high": 4}}
     result = simcount.run(study(truth, models=models, statistics=["coefficients"]))
     assert_near(result, "bias", 0, model=["free", "extra"], term="log(exposure)")
     assert result.bias.sel(model="centred").isnull().all()
+    assert result.bias.sel(model="rescaled").dropna("term").term.values.tolist() == ["x"]
+
+
+def test_an_infinite_difference_has_no_error():
+    procedures = {"few": {"kind": "draws", "draws": 3, "counts": "sampled"}, "plugin": "plugin"}
+    config = study(
+        procedures=procedures, statistics=["scores"], keep_replicates=True, replications=5
+    )
+    found = simcount.compare(simcount.run(config), "log_score", procedure=("few", "plugin"))
+    assert np.isinf(found.difference).all()
+    assert found.difference_mcse.isnull().all()

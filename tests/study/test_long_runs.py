@@ -236,3 +236,16 @@ def test_a_short_run_does_not_undo_an_unfinished_long_one(tmp_path, computed):
     computed.clear()
     run(GRID, tmp_path)
     assert computed == []
+
+
+def test_a_result_extends_from_its_own_config_whatever_its_order(tmp_path):
+    config = study(
+        {"size": "$site.size"},
+        vary={"site": {"a b": {"size": 2}, 'c"': {"size": np.inf}}, "n": [20, 30]},
+        train={"rows": "$n"},
+        procedures={"draws": {"kind": "draws", "draws": 50}, "plugin": "plugin"},
+        replications=4,
+    )
+    simcount.run(config, out=tmp_path, report=False)
+    extended = simcount.run(tmp_path / "result.nc", out=tmp_path, report=False, replications=8)
+    assert_same_numbers(extended, simcount.run(config, replications=8))
