@@ -7,7 +7,7 @@ import numpy as np
 from simcount.arrays import Floats, dense
 from simcount.kernels.fitting.newton import LOWEST_PREDICTOR, Data, Iterate
 from simcount.kernels.jit import inlined, kernel, routine
-from simcount.kernels.linalg import dot, fill, largest_magnitude
+from simcount.kernels.linalg import dot, largest_magnitude
 from simcount.kernels.negbin import (
     half_deviance,
     poisson_saturated,
@@ -34,19 +34,21 @@ def new_tally(rows: int) -> Tally:
 
 @routine
 def tally_counts(y: Floats, room: Tally) -> Tally:
-    fill(room.rows[:_SMALL], 0.0)
-    end = _SMALL
+    # Integers, since adding floats to one slot again and again is several times slower.
+    pooled, end = room.rows[:_SMALL].view(np.int64), _SMALL
+    for slot in range(_SMALL):
+        pooled[slot] = 0
     for i in range(len(y)):
         if y[i] < _SMALL:
-            room.rows[np.uint32(y[i])] += 1.0
+            pooled[np.uint32(y[i])] += 1
         else:
-            room.value[end], room.rows[end] = y[i], 1.0
+            room.value[end] = y[i]
             end += 1
     used = 0
     for slot in range(1, end if end > _SMALL else int(largest_magnitude(y)) + 1):
         room.value[used] = slot if slot < _SMALL else room.value[slot]
-        room.rows[used] = room.rows[slot]
-        used += room.rows[slot] > 0.0
+        room.rows[used] = rows = pooled[slot] if slot < _SMALL else 1
+        used += rows > 0
     # Padding to whole vectors is cheaper than finishing a loop one entry at a time.
     while used % _LANES:
         room.value[used], room.rows[used] = 1.0, 0.0

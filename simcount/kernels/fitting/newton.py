@@ -7,7 +7,7 @@ import numpy as np
 
 from simcount.arrays import Floats, aligned_rows
 from simcount.kernels.elementary import exp, log, polynomial
-from simcount.kernels.jit import formula, routine
+from simcount.kernels.jit import formula, inlined, routine
 from simcount.kernels.linalg import (
     add_multiple,
     cholesky,
@@ -103,7 +103,7 @@ def _step_length(data: Data, state: Iterate, dispersion: float, reach: float) ->
     return length
 
 
-@routine
+@inlined
 def _move(data: Data, state: Iterate, reach: float) -> None:
     """Bring the means up to date with a step. For a short one, a short series is exact."""
     change = state.scratch
