@@ -54,7 +54,7 @@ def _mean(predictor: float, exposure: float) -> float:
     return exposure * exp(min(max(predictor, LOWEST_PREDICTOR), -LOWEST_PREDICTOR))
 
 
-@routine
+@inlined
 def update_means(data: Data, state: Iterate) -> None:
     combine(state.predictor, state.coef, data.x)
     for i in range(len(data.y)):

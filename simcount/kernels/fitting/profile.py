@@ -13,7 +13,7 @@ import numpy as np
 from simcount.arrays import Floats
 from simcount.kernels.fitting.likelihood import Tally, evaluate
 from simcount.kernels.fitting.newton import Data, Iterate, newton, update_means
-from simcount.kernels.jit import formula, routine
+from simcount.kernels.jit import formula, inlined, routine
 from simcount.kernels.linalg import copy, largest_magnitude
 
 # The columns of the table of probes, which is kept sorted. The coefficients follow.
@@ -116,14 +116,14 @@ def _beyond(last: Floats, best: Floats, unit: float, data: Data, state: Iterate)
     return reach * math.exp(min(max(_RESOLUTION, 1.2 * distance), 1.5)) - unit
 
 
-@routine
+@inlined
 def _record(probe: Floats, data: Data, state: Iterate, tally: Tally, dispersion: float) -> None:
     probe[_DISPERSION] = dispersion
     probe[_SATURATED], probe[_DEVIANCE], probe[_SLOPE] = evaluate(data, state, tally, dispersion)
     copy(probe[_COEF:], state.coef)
 
 
-@routine
+@inlined
 def _resume(probe: Floats, data: Data, state: Iterate) -> None:
     copy(state.coef, probe[_COEF:])
     update_means(data, state)
