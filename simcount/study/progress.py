@@ -11,6 +11,8 @@ from simcount.study.task import Outcome, Piece
 from simcount.study.tree import Tree
 
 _SAVE_EVERY = 0.5
+# Of a full task. Shorter ones would cost more to schedule than they save at the end.
+_SHORTEST_SHARE = 0.02
 
 
 class Progress:
@@ -55,7 +57,8 @@ class Progress:
 
     def next_task(self, seconds: float, workers: int) -> list[Piece]:
         """About this much work, and less towards the end so that workers finish together."""
-        budget = min(seconds * self._guessed_done / self._spent, self._guessed_left / (2 * workers))
+        full = seconds * self._guessed_done / self._spent
+        budget = min(full, max(self._guessed_left / (2 * workers), _SHORTEST_SHARE * full))
         pieces: list[Piece] = []
         while self._queue and (budget > 0 or not pieces):
             cell, replicates = self._queue.popleft()
