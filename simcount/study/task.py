@@ -10,6 +10,7 @@ import numpy as np
 from simcount.config.models import BuiltIn, Model
 from simcount.errors import InputError
 from simcount.results.summary import Summary
+from simcount.study.allocator import keep_freed_memory
 from simcount.study.block import Block
 from simcount.study.extensions import run_own_model, run_own_procedure
 from simcount.study.recipe import CellPlan, Recipe, Tables
@@ -80,9 +81,7 @@ def run_task(
     stop: threading.Event | None = None,
 ) -> Outcome:
     """Work through the pieces until they are done or the time is up."""
-    # Once glibc has seen so large a block freed, it keeps a block's arrays for the next block,
-    # instead of returning them to the system and faulting them in again.
-    np.empty(30 * 2**20, np.uint8)
+    keep_freed_memory()
     began = time.perf_counter()
     done: list[tuple[int, Tree]] = []
     left: list[tuple[int, range]] = []
