@@ -21,24 +21,24 @@ WORKLOADS = {
 }
 
 
-def speedup(way, *choices):
-    for name, config in WORKLOADS.items():
-        seconds = race(
-            {i: clock(partial(simcount.run, config, **how)) for i, how in enumerate(choices)}, 4
-        )
-        yield [f"two {way} over one, {name}", f"{seconds[0] / seconds[1]:.2f}x"]
+def on_a_cluster(config, workers):
+    """Each lap starts its own, since even an idle cluster takes a share of the cores."""
+    with LocalCluster(n_workers=workers, **LOCAL) as cluster, Client(cluster) as client:
+        simcount.run(config, client=client, replications=20_000)
+        return clock(partial(simcount.run, config, client=client))()
 
 
 def speedups():
-    # Threads go first: even an idle cluster takes a share of this process and of its cores.
-    yield from speedup("threads", {"workers": 1}, {"workers": 2})
-    with (
-        LocalCluster(n_workers=1, **LOCAL) as single,
-        Client(single) as one,
-        LocalCluster(n_workers=2, **LOCAL) as double,
-        Client(double) as two,
-    ):
-        yield from speedup("cluster workers", {"client": one}, {"client": two})
+    for name, config in WORKLOADS.items():
+        threads = {("threads", n): clock(partial(simcount.run, config, workers=n)) for n in (1, 2)}
+        clusters = {("cluster", n): partial(on_a_cluster, config, n) for n in (1, 2)}
+        seconds = race(threads | clusters)
+        for what, faster, slower in (
+            ("two threads over one", ("threads", 2), ("threads", 1)),
+            ("two cluster workers over one", ("cluster", 2), ("cluster", 1)),
+            ("one cluster worker over one thread", ("cluster", 1), ("threads", 1)),
+        ):
+            yield [f"{what}, {name}", f"{seconds[slower] / seconds[faster]:.2f}x"]
 
 
 def spent(client):
