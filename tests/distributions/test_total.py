@@ -112,4 +112,4 @@ def test_the_shortcut_of_studies_agrees_with_every_node_inverted(procedure, rows
     fit = simcount.fit("n ~ age", claims(rows, size=size), exposure="years")
     total = fit.predict(claims(rows, 1), procedure).total().distribution
     counts = total.quantile(np.reshape(LEVELS, (-1, 1, 1)))
-    np.testing.assert_allclose(total.hurried().cdf(counts), total.cdf(counts), atol=5e-4, rtol=0)
+    np.testing.assert_allclose(total.hurried().cdf(counts), total.cdf(counts), atol=1e-4, rtol=0)
