@@ -41,10 +41,10 @@ def _inline(value: Any) -> str:
 
 def _lines(table: dict[str, Any], path: str) -> Iterator[str]:
     """tomli_w would move tables after plain values, and so reorder a result's axes."""
-    entries = list(table.items())
-    plain = [place for place, (_, value) in enumerate(entries, 1) if not isinstance(value, dict)]
-    for place, (name, value) in enumerate(entries):
-        if place < max(plain, default=0):
+    plain = (place for place, value in enumerate(table.values()) if not isinstance(value, dict))
+    last_plain = max(plain, default=-1)
+    for place, (name, value) in enumerate(table.items()):
+        if place <= last_plain:
             yield f"{_key(name)} = {_inline(value)}"
         else:
             if not value or not all(isinstance(own, dict) for own in value.values()):

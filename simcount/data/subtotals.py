@@ -29,10 +29,11 @@ def _adding_up(numbers: Floats, marks: Ints, may_be_alone: bool) -> Ints:
             found.append(row)
             ends.append(so_far)
             counted_twice += value
+    totals = found[1:]
     # Codes such as 1, 2, 3 add up too, but always to the same number.
-    is_whole_table = may_be_alone and found[1:] == [len(numbers) - 1]
-    sure = len(telling) > (not is_whole_table) and 2 * len(found[1:]) >= len(marks)
-    return np.array(found[1:] * sure, np.int64)
+    sums_needed = 1 if may_be_alone and totals == [len(numbers) - 1] else 2
+    sure = len(telling) >= sums_needed and 2 * len(totals) >= len(marks)
+    return np.array(totals if sure else [], np.int64)
 
 
 def _labelled_in(labels: pa.Array, columns: list[pa.Array]) -> Ints:

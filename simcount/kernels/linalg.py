@@ -140,11 +140,11 @@ def add_products(
 
 
 @inlined
-def add_dots(out: Floats, left: Floats, right: Floats, start: int) -> None:
-    """out[k] += the sum of left * right[k, start:]."""
+def add_dots(out: Floats, left: Floats, right: Floats) -> None:
+    """out[k] += the sum of left * right[k]."""
     for k in range(0, len(right), 4):
         a, b, c, d = _four_from(k, len(right))
-        u, v, w, x = right[a][start:], right[b][start:], right[c][start:], right[d][start:]
+        u, v, w, x = right[a], right[b], right[c], right[d]
         sums = 0.0, 0.0, 0.0, 0.0
         for i in range(len(left)):
             sums = _plus(sums, left[i], (u[i], v[i], w[i], x[i]))

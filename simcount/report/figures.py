@@ -27,10 +27,7 @@ def figures(result: xr.Dataset) -> Iterator[Captioned]:
         if cells > 1 and "coverage" in result
         else ""
     )
-
-    def in_shown_cell(name: str) -> bool:
-        return has(name, **worst_cell(result), sample="test")
-
+    shown = worst_cell(result) | {"sample": "test"}
     if has("coverage"):
         if len(varying(result)) > 1 and cells > 12:
             yield Captioned(
@@ -71,13 +68,13 @@ def figures(result: xr.Dataset) -> Iterator[Captioned]:
             "Below the diagonal, a check on the training rows flatters the model.",
         )
     for by in ("group", "stratum"):
-        if in_shown_cell(f"{by}_observed"):
+        if has(f"{by}_observed", **shown):
             yield Captioned(
                 f"calibration_by_{by}",
                 plot.calibration(result, by),
                 f"Above the line, a group is under-predicted.{which}",
             )
-    if in_shown_cell("frequency_expected"):
+    if has("frequency_expected", **shown):
         yield Captioned(
             "rootogram",
             plot.rootogram(result),
@@ -86,7 +83,7 @@ def figures(result: xr.Dataset) -> Iterator[Captioned]:
                 f"short had fewer.{which}"
             ),
         )
-    if in_shown_cell("pit"):
+    if has("pit", **shown):
         yield Captioned(
             "pit",
             plot.pit(result),

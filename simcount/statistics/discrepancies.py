@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, ndtr, ndtri, stdtr, xlogy
 
-from simcount.arrays import Floats, Ints
+from simcount.arrays import Bools, Floats, Ints
 from simcount.distributions.mixture import Mixture
 from simcount.kernels.fitting.likelihood import dispersion_scores
 from simcount.kernels.information import dispersion_information
@@ -99,18 +99,21 @@ class Discrepancies:
             total += (1 if kind == "held out" else -1) * moves.swapaxes(1, 2) @ moves
         return total
 
-    @cached_property
-    def _effect_sd(self) -> Floats:
-        """By row, the standard deviation of a cluster's effect, as the training rows show it."""
-        sd = np.zeros(self.scene.y.shape)
-        for (fits, _, _), rows, _ in self._runs() if self.scene.cluster is not None else ():
-            sd[:, rows] = np.sqrt(fits.dependence)[:, None]
-        return sd
-
-    def _clustering(self, residuals: Floats, shared: Floats, known: Floats) -> Floats:
+    def _clustering(
+        self,
+        residuals: Floats,
+        slopes: Floats,
+        known: Floats,
+        inside: Bools | bool = True,
+        power: int = 1,
+    ) -> Floats:
+        """A row moves by its slope times this power of its cluster's effect."""
         if self.scene.cluster is None:
             return np.ones(len(self.scene.y))
-        return design_effect(self.scene.cluster, residuals, shared, known)
+        sd = np.zeros(self.scene.y.shape)
+        for (fits, _, _), rows, _ in self._runs():
+            sd[:, rows] = np.sqrt(fits.dependence)[:, None]
+        return design_effect(self.scene.cluster, residuals, slopes * sd**power, known, inside)
 
     def _kinds(self) -> set[str]:
         return {estimation.kind for estimation in self.scene.estimation}
@@ -121,7 +124,7 @@ class Discrepancies:
         estimation = self.from_estimation(mean[None], 0 * mean[None])[:, 0, 0]
         residuals = self.scene.y - mean
         z = _standardized(residuals.sum(axis=1), known, estimation)
-        z /= np.sqrt(self._clustering(residuals[None], (self._effect_sd * mean)[None], known[None]))
+        z /= np.sqrt(self._clustering(residuals[None], mean[None], known[None]))
         # Across folds the total is all but fixed, and what is left is not first order.
         return _two_sided(z * np.nan if "cross-validated" in self._kinds() else z)
 
@@ -163,8 +166,9 @@ class Discrepancies:
         )
         estimation += added / (1 + shift.clip(0) / unit) ** 2
         # A cluster's effect moves the score only through its square.
-        shared = (self._effect_sd * weight) ** 2 / np.sqrt(2)
-        inflation = self._clustering(scores[None], shared[None], known[None])
+        inflation = self._clustering(
+            scores[None], weight[None] ** 2 / np.sqrt(2), known[None], power=2
+        )
         return _two_sided(_standardized(symmetric, known, estimation) / np.sqrt(inflation))
 
     @cached_property
@@ -183,7 +187,6 @@ class Discrepancies:
         known = joint + np.triu(joint, 1).swapaxes(1, 2)
         estimation = self.from_estimation(by_log_mean, by_dispersion)
         residuals, variances = (self.scene.y <= counts) - at, np.einsum("rii->ir", known)
-        by_log_mean *= self._effect_sd
         inflation = [
             self._clustering(residuals[some], by_log_mean[some], variances[some])
             for some in (slice(1), slice(1, None))
@@ -238,11 +241,9 @@ class Discrepancies:
             inside = (codes == group)[None]
             if self._kinds() == {"held out"}:
                 variance[group] += self.from_estimation(mean * inside, 0.0 * inside)[:, 0, 0]
-            if self.scene.cluster is not None:
-                shared = self._effect_sd * mean * inside
-                variance[group] *= design_effect(
-                    self.scene.cluster, residuals * inside, shared, known[None, group], inside
-                )
+            variance[group] *= self._clustering(
+                residuals * inside, mean * inside, known[None, group], inside
+            )
         return sum_by(codes, residuals, groups).T / np.sqrt(
             np.where(variance > 0, variance, np.nan)
         )

@@ -13,7 +13,7 @@ import numpy as np
 from simcount.arrays import Floats, aligned
 from simcount.kernels.elementary import exp, log1p
 from simcount.kernels.forecasting.parts import Components
-from simcount.kernels.jit import any_integer, routine
+from simcount.kernels.jit import routine
 from simcount.kernels.linalg import add_dots, add_multiple, add_products, extremes, fill
 
 _MOST_ORDER = 24
@@ -105,9 +105,7 @@ def _take_moments(
         tile = offsets[start : start + _TILE]
         _tabulate(by_mean, tile, middle, half_width)
         if ratios == 1:
-            add_dots(
-                grid.moments[0], grid.by_ratio[0][start : start + _TILE], by_mean, any_integer(0)
-            )
+            add_dots(grid.moments[0], grid.by_ratio[0][start : start + _TILE], by_mean)
         else:
             # T_0 = 1 serves as the weight, since the real ones are already in `by_ratio`.
             add_products(

@@ -16,7 +16,7 @@ _LINEAR, _CUBIC = math.sqrt(8 / math.pi), 0.07
 
 @formula
 def normal_cdf(z: float) -> float:
-    """Within 4e-4."""
+    """Within 5e-4."""
     return 1.0 / (1.0 + exp(-z * (_LINEAR + _CUBIC * z * z)))
 
 

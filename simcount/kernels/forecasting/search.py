@@ -28,7 +28,10 @@ class Trial(NamedTuple):
 
 @routine
 def mixture_tails(components: Components, count: float, steps: Steps) -> tuple[float, float, float]:
-    """P(Y <= count), P(Y > count) and P(Y = count). Leaves `steps` standing at the count."""
+    """P(Y <= count), P(Y > count) and P(Y = count).
+
+    Leaves `steps` standing at the count, with each component's weighted share of all three.
+    """
     mean, dispersion, weight = components
     if len(mean) == 1:
         steps.cdf[0], steps.sf[0], steps.mass[0] = tails(count, mean[0], dispersion[0])

@@ -27,7 +27,7 @@ def cumulants(mean: Floats, scale: Floats) -> tuple[float, float, float, float]:
 
 @formula
 def is_like_a_gamma(variance: float, skewness: float, kurtosis: float) -> bool:
-    """Whether `quick_cdf` is within about 0.004. The kurtosis is the excess."""
+    """Whether `quick_cdf` is close enough to correct from a sample. The kurtosis is the excess."""
     return variance > 9.0 and 1e-6 < skewness < 1.0 and abs(kurtosis - 1.5 * skewness**2) < 0.15
 
 

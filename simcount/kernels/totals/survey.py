@@ -14,7 +14,7 @@ from simcount.kernels.forecasting.bracket import (
 )
 from simcount.kernels.forecasting.expand import offsets_to_means
 from simcount.kernels.forecasting.parts import Components, Mixtures, new_components
-from simcount.kernels.forecasting.questions import Survey
+from simcount.kernels.forecasting.questions import Survey, record
 from simcount.kernels.forecasting.rough import rough_quantile
 from simcount.kernels.forecasting.walk import Steps, new_steps
 from simcount.kernels.jit import kernel, routine
@@ -172,13 +172,13 @@ def _survey_totals(
             )
         for question in range(len(out.counts)):
             where = question, replicate, 0
+            count = out.counts[where]
             if question < len(out.probability):
                 target = with_tie_allowance(out.probability[where])
-                out.counts[where], cdf, mass = _quantile(totals, target, slack, room)
+                count, cdf, mass = _quantile(totals, target, slack, room)
             else:
-                cdf, mass = _cdf(totals, out.counts[where], room)
-            out.at[where] = cdf
-            out.below[where] = max(cdf - mass, 0.0) if out.counts[where] > 0.0 else 0.0
+                cdf, mass = _cdf(totals, count, room)
+            record(out, where, count, cdf, mass)
 
 
 def survey_totals(mixtures: Mixtures, clusters: Clusters, out: Survey, quick: bool) -> Floats:
