@@ -4,17 +4,12 @@ Compiled code never allocates: callers pass in the workspace. That lets referenc
 switched off, which would otherwise cost more than the arithmetic on small samples.
 """
 
-import hashlib
-import os
-import sys
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-import platformdirs
-from numba.core import event
+
+from simcount.kernels.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,26 +18,6 @@ _COMMON = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _REORDER_SUMS = {"contract", "reassoc"}
 # A bare literal as an argument would make numba compile its callee again for that very value.
 any_integer = cast(Callable[[int], int], numba.int64)
-
-
-def _cache_folder() -> Path | None:
-    """A writable folder named after every kernel's source.
-
-    numba's own key covers one file, so it would serve stale code after a callee changed.
-    """
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
-    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("simcount")
-    folder = Path(root, f"kernels-{digest}")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError:
-        return None
-    return folder
-
-
-_CACHE = _cache_folder()
 
 
 def formula(function: Function) -> Function:
@@ -66,31 +41,5 @@ def inlined(function: Function) -> Function:
 def kernel(function: Function) -> Function:
     """An entry point from Python. It releases the GIL and is cached on disk."""
     dispatcher = numba.njit(function, fastmath=_REORDER_SUMS, nogil=True, **_COMMON)
-    if _CACHE:
-        # numba reads its folder from a global setting, which belongs to the host program.
-        theirs = numba.config.CACHE_DIR
-        numba.config.CACHE_DIR = str(_CACHE)
-        try:
-            dispatcher.enable_caching()
-        finally:
-            numba.config.CACHE_DIR = theirs
+    dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
-
-
-class _CompilationNotice(event.Listener):  # type: ignore[misc]
-    """Explains the pause on first use."""
-
-    told = False
-
-    def on_start(self, started: event.Event) -> None:
-        if self.told or not started.data["dispatcher"].py_func.__module__.startswith("simcount."):
-            return
-        self.told = True
-        when = "once" if _CACHE else "on every start, until NUMBA_CACHE_DIR names a writable folder"
-        print(f"\rsimcount is compiling its kernels. This happens {when}.", file=sys.stderr)
-
-    def on_end(self, ended: event.Event) -> None:
-        """Nothing to report."""
-
-
-event.register("numba:compile", _CompilationNotice())

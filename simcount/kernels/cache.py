@@ -1,0 +1,124 @@
+"""Compiled kernels, kept on disk.
+
+numba's own cache looks at one source file, so it would serve stale code after a callee changed. It
+also trusts what it reads, and processes race for its index. Here each compiled signature is one
+checksummed file, named after everything that shaped it, and replaced in one step.
+"""
+
+import ast
+import contextlib
+import functools
+import hashlib
+import importlib.util
+import os
+import pickle
+import sys
+import tempfile
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import numba
+import numpy as np
+import platformdirs
+from numba.core import caching, compiler, serialize
+
+# Kernels' modules import these, but compiled code takes nothing from them.
+_NOT_COMPILED = {"simcount.arrays", __name__}
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+class KernelCache(caching.NullCache):  # type: ignore[misc]
+    """What a numba dispatcher asks before it compiles, and tells afterwards."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        # Read now: by the first call, the files may no longer be those that were imported.
+        self._sources = [_read(module)[0] for module in sorted(imported_by(function.__module__))]
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        try:
+            stored = self._path(signature, context.codegen()).read_bytes()
+        except OSError:
+            stored = b""
+        checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+        if hashlib.sha256(payload).digest() != checksum:
+            _explain_the_pause()
+            return None
+        return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        if compiled.library.has_dynamic_globals:  # addresses that hold in this process alone
+            return
+        payload = serialize.dumps(compiled._reduce())
+        path = self._path(signature, compiled.codegen)
+        draft = path.with_suffix(f".{uuid.uuid4().hex}")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+            draft.replace(path)
+        except OSError:  # A full or read-only disk costs only another compilation.
+            with contextlib.suppress(OSError):
+                draft.unlink()
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        function = self._function
+        captured = [cell.cell_contents for cell in function.__closure__ or ()]
+        key = (
+            self._sources,
+            (function.__module__, function.__qualname__, function.__code__.co_firstlineno),
+            serialize.dumps(captured),
+            str(signature),
+            codegen.magic_tuple(),
+            (sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__),
+            (int(numba.config.OPT), numba.config.BOUNDSCHECK),
+        )
+        digest = hashlib.sha256(repr(key).encode()).hexdigest()[:32]
+        return _folder() / f"{function.__name__}-{digest}.kernel"
+
+
+def imported_by(module: str) -> set[str]:
+    """A module, and every one of simcount's that it imports, directly or not."""
+    found, waiting = set(), [module]
+    while waiting:
+        name = waiting.pop()
+        if name not in found and name not in _NOT_COMPILED:
+            found.add(name)
+            waiting += _read(name)[1]
+    return found
+
+
+@functools.cache
+def _read(module: str) -> tuple[str, list[str]]:
+    """A module's digest, and the modules of simcount that it imports."""
+    loaded = sys.modules[module]
+    source = Path(str(loaded.__file__)).read_bytes()
+    names = []
+    for statement in ast.parse(source).body:
+        if isinstance(statement, ast.Import):
+            names += [alias.name for alias in statement.names]
+        elif isinstance(statement, ast.ImportFrom):
+            relative = "." * statement.level + (statement.module or "")
+            origin = importlib.util.resolve_name(relative, loaded.__package__)
+            names += [origin, *(f"{origin}.{alias.name}" for alias in statement.names)]
+    ours = [name for name in names if name.startswith("simcount.") and name in sys.modules]
+    return hashlib.sha256(source).hexdigest(), ours
+
+
+def _folder() -> Path:
+    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("simcount")
+    return Path(root, "simcount-kernels")
+
+
+@functools.cache
+def _explain_the_pause() -> None:
+    when = "once"
+    try:
+        _folder().mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=_folder()).close()
+    except OSError:
+        when = "on every start, until NUMBA_CACHE_DIR names a writable folder"
+    print(f"\rsimcount is compiling its kernels. This happens {when}.", file=sys.stderr)
