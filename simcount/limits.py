@@ -25,7 +25,21 @@ DRAWS = Limit("draws or refits", 1_000_000)
 DRAWN = Limit("drawn coefficients (draws times terms)", 100_000_000)
 SUPPORT = Limit("for a count or a mean (the support)", 1e15)
 LABELS = Limit("levels, categories, groups or bins", 1_000)
+STRATA = Limit("levels to report by", 200)
 READINGS = Limit("values held for a sample (rows times levels, categories and bins)", 500_000_000)
 RESULT = Limit("values in a result", 250_000_000)
 
-ALL = (ROWS, TERMS, DESIGN, CELLS, REPLICATIONS, DRAWS, DRAWN, SUPPORT, LABELS, READINGS, RESULT)
+ALL = (
+    ROWS,
+    TERMS,
+    DESIGN,
+    CELLS,
+    REPLICATIONS,
+    DRAWS,
+    DRAWN,
+    SUPPORT,
+    LABELS,
+    STRATA,
+    READINGS,
+    RESULT,
+)

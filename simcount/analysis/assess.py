@@ -12,7 +12,8 @@ from simcount.analysis.fitted_forecast import FittedForecast
 from simcount.arrays import AnyArray, Floats
 from simcount.config.schema import checked
 from simcount.config.settings import Measures
-from simcount.data.frames import is_missing, read_columns, refuse_bad_counts, refuse_other_order
+from simcount.data.arguments import AMOUNT, Rule, as_label_series, as_numbers, shared_index
+from simcount.data.frames import read_columns, refuse_bad_counts
 from simcount.data.strata import strata_of
 from simcount.distributions.forecast import Forecast
 from simcount.distributions.mixture import single_dispersion
@@ -39,11 +40,8 @@ def real_data_variables(ledger: Ledger) -> Variables:
     return variables
 
 
-def _by_row(values: Any, shape: tuple[int, ...], name: str) -> Floats:
-    try:
-        numbers = np.asarray(values, np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"The {name} must be numbers: {error}.") from None
+def _by_row(values: Any, shape: tuple[int, ...], name: str, rule: Rule | None = None) -> Floats:
+    numbers = as_numbers(values, f"The {name}", rule)
     if numbers.shape != shape or numbers.size == 0:
         raise InputError(f"The {name} have shape {numbers.shape}, but the forecast has {shape}.")
     return numbers.reshape(1, -1)
@@ -84,6 +82,7 @@ def assess(
     measures = checked(
         Measures, given | {"statistics": statistics, "by": None if by is None else "by"}
     )
+    shared_index({"the counts": counts, "`by`": by, "the exposure": exposure}, forecast.index)
     dispersion = single_dispersion(forecast.distribution)
     if forecast.shape == () and np.ndim(counts) and dispersion is not None:
         # One distribution for all the counts.
@@ -91,11 +90,11 @@ def assess(
         forecast = Forecast(np.full(np.shape(counts), forecast.mean), size)
     y, mean = _by_row(counts, forecast.shape, "counts"), forecast.distribution.mean
     refuse_bad_counts(y[0], pd.RangeIndex(y.size), "counts")
-    time = np.ones(y.shape) if exposure is None else _by_row(exposure, forecast.shape, "exposures")
+    time = np.ones(y.shape)
+    if exposure is not None:
+        time = _by_row(exposure, forecast.shape, "exposures", AMOUNT)
     scene, marks = Scene(measures, y, mean, time, single_dispersion(forecast.distribution)), []
     if isinstance(forecast, FittedForecast):
-        refuse_other_order(counts, forecast.index, "the counts")
-        refuse_other_order(by, forecast.index, "`by`")
         fits, rows = forecast.fits, forecast.rows
         seen = np.array_equal(rows.x, fits.rows.x) and np.array_equal(y, fits.y)
         scene.estimation = [Estimation(fits, rows, "in sample" if seen else "held out")]
@@ -104,8 +103,8 @@ def assess(
         marks = by_construction(fits.options, forecast.spans_constant) if seen else []
     coordinates = own_coordinates(measures) | {"model": [0], "procedure": [0], "sample": [0, 1]}
     if by is not None:
-        column = read_columns(pd.DataFrame({"by": pd.Series(by)}), ["by"], ["by"])["by"]
-        if column.shape != y.shape or is_missing(column).any():
+        column = read_columns(as_label_series(by, "`by`").to_frame("by"), ["by"], ["by"])["by"]
+        if column.shape != y.shape:
             raise InputError(f"`by` must give a label for each of the {y.size} rows.")
         strata = strata_of(column, "by", groups)
         scene.strata = (strata.codes, len(strata.levels))

@@ -18,9 +18,10 @@ from simcount.arrays import Floats
 from simcount.config.models import BuiltIn, Custom, ModelOptions, parse_procedure
 from simcount.config.schema import checked
 from simcount.config.settings import SAMPLES, Measures
+from simcount.data.arguments import refuse_unless_names
 from simcount.data.columns import CONDITION_LEVELS, Labels, digest_of
 from simcount.data.design import Design
-from simcount.data.frames import as_frame, is_boolean, refuse_unless_names
+from simcount.data.frames import as_frame, is_boolean
 from simcount.data.strata import strata_of
 from simcount.errors import InputError
 from simcount.kernels.fitting.batch import STATUSES
@@ -143,7 +144,7 @@ def run_check(
         coordinates,
         kind="check",
         config=config,
-        seed=hold_out.seed,
+        seed=hold_out.seed if abs(hold_out.seed) < 2**63 else str(hold_out.seed),
         notes=list(notes(validation)),
         shifts=list(moved),
         periods=[fold.period for fold in validation.forecast_folds if fold.period],

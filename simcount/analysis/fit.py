@@ -17,15 +17,10 @@ from simcount.analysis.observed import GIVEN_EXPOSURE, Observed, Roles, encode
 from simcount.analysis.protocols import as_forecast, load
 from simcount.config.models import Custom, ModelOptions, parse_procedure
 from simcount.config.schema import check_level, checked
+from simcount.data.arguments import as_array, as_whole, refuse_other_order, refuse_unless_names
 from simcount.data.design import Design
 from simcount.data.expressions import Learnt
-from simcount.data.frames import (
-    as_frame,
-    is_boolean,
-    refuse_other_order,
-    refuse_rows,
-    to_frame,
-)
+from simcount.data.frames import as_frame, is_boolean, refuse_rows, to_frame
 from simcount.distributions.forecast import Forecast
 from simcount.errors import InputError
 from simcount.kernels.fitting.batch import STATUSES
@@ -37,10 +32,9 @@ from simcount.streams import Streams, generator
 
 def _with_exposure(frame: pd.DataFrame, exposure: ArrayLike) -> pd.DataFrame:
     refuse_other_order(exposure, frame.index, "the exposure")
+    given = as_array(exposure, "The exposure", gaps=True).astype(np.float64)
     try:
-        return frame.assign(
-            **{GIVEN_EXPOSURE: np.broadcast_to(np.asarray(exposure, float), len(frame))}
-        )
+        return frame.assign(**{GIVEN_EXPOSURE: np.broadcast_to(given, len(frame))})
     except ValueError:
         raise InputError(
             f"exposure must be a column's name, a number, or {len(frame)} numbers."
@@ -56,7 +50,7 @@ class Fit:
     learnt: Learnt
     observed: Observed
     fits: Fits
-    # The observed columns are views of it. While it lives, pandas copies before anyone writes.
+    # The observed columns may be views of it. While it lives, pandas 3 copies before any write.
     source: pd.DataFrame
 
     @property
@@ -190,7 +184,7 @@ class Fit:
         >>> model.predict({"row": [1]}).interval(0.95)
         (array([0.]), array([8.]))
         """
-        spec = parse_procedure(procedure)
+        spec, seed = parse_procedure(procedure), as_whole(seed, "seed")
         frame = None if data is None else as_frame(data)
         if exposure is not None:
             if frame is None or not self.roles.exposure:
@@ -251,6 +245,7 @@ def fit(
     >>> model.table()["rate_ratio"].round(3).to_dict()
     {'Intercept': 3.0, 'zone[T.b]': 2.0}
     """
+    refuse_unless_names(cluster=cluster)
     family = family or ("poisson" if firth else "negbin")
     given = {"size": size, "covariance": covariance, "cluster": cluster, "firth": firth}
     options = checked(ModelOptions, {"family": family, **given})

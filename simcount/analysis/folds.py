@@ -9,8 +9,9 @@ import pandas as pd
 
 from simcount.analysis.observed import Observed, Roles
 from simcount.arrays import AnyArray, Bools, Ints
+from simcount.data.arguments import as_whole, refuse_unless_names
 from simcount.data.columns import Column, Labels, as_labels
-from simcount.data.frames import as_frame, refuse_rows, refuse_unless_names
+from simcount.data.frames import as_frame, refuse_rows
 from simcount.errors import InputError
 from simcount.streams import generator
 
@@ -126,6 +127,7 @@ class HoldOut:
 
     def __post_init__(self) -> None:
         refuse_unless_names(split=self.split, time=self.time, cluster=self.cluster)
+        object.__setattr__(self, "seed", as_whole(self.seed, "seed"))
 
     def arrange(self, roles: Roles, frame: pd.DataFrame, by: str | None) -> tuple[Observed, Scheme]:
         """All the usable rows, and which of them are held out."""

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simcount import limits
-from simcount.arrays import AnyArray, Floats, dense
+from simcount.arrays import AnyArray, Floats, Ints, dense
 from simcount.config.models import ModelOptions
 from simcount.config.schema import checked
-from simcount.data.columns import as_labels, label_of
+from simcount.data.arguments import as_array, as_codes, as_numbers, shared_index
+from simcount.data.columns import label_of
 from simcount.errors import InputError
 from simcount.kernels.design import arrange
 from simcount.kernels.fitting.batch import STATUSES
@@ -60,6 +61,28 @@ def _refuse(x: Floats, y: Floats, exposure: Floats, first: int) -> None:
             )
 
 
+def _as_batch(
+    x: ArrayLike, y: ArrayLike, exposure: ArrayLike | None, cluster: ArrayLike | None
+) -> tuple[Floats, AnyArray, Floats, Ints | None]:
+    """Each with the fits along its first axis. The values are checked as they are fitted."""
+    shared_index({"x": x, "exposure": exposure, "cluster": cluster})
+    x, y = as_numbers(x, "x"), as_array(y, "y")
+    time = as_numbers(1 if exposure is None else exposure, "exposure")
+    codes = None if cluster is None else as_codes(cluster, "cluster")[0]
+    try:
+        (fits, rows), terms = y.shape, x.shape[-1]
+        x = np.broadcast_to(x, (fits, rows, terms)) if x.ndim == 2 else x
+        if x.shape != (fits, rows, terms) or 0 in (rows, terms):
+            raise ValueError(f"x is {x.shape} and y is {y.shape}")
+        if codes is not None and cluster is not None:
+            codes = np.broadcast_to(codes.reshape(np.shape(cluster)), y.shape)
+        return x, y, np.broadcast_to(time, y.shape), codes
+    except (ValueError, IndexError) as error:
+        raise InputError(
+            f"Expected numbers, x as (fits, rows, terms) and the rest as (fits, rows): {error}."
+        ) from None
+
+
 def fit_many(
     x: ArrayLike,
     y: ArrayLike,
@@ -87,22 +110,8 @@ def fit_many(
         "cluster": None if cluster is None else "cluster",
     }
     options = checked(ModelOptions, {"family": family, "firth": firth, **given})
-    try:
-        x, y = np.asarray(x, np.float64), np.asarray(y)
-        (fits, rows), terms = y.shape, x.shape[-1]
-        x = np.broadcast_to(x, (fits, rows, terms)) if x.ndim == 2 else x
-        time = np.broadcast_to(np.asarray(1 if exposure is None else exposure, np.float64), y.shape)
-        codes = (
-            None
-            if cluster is None
-            else np.broadcast_to(as_labels(np.asarray(cluster)).codes, y.shape)
-        )
-        if x.shape != (fits, rows, terms) or 0 in (rows, terms) or y.dtype.kind not in "biuf":
-            raise ValueError(f"x is {x.shape} and y is {y.shape}, of type {y.dtype}")
-    except (ValueError, TypeError, IndexError) as error:
-        raise InputError(
-            f"Expected numbers, x as (fits, rows, terms) and the rest as (fits, rows): {error}."
-        ) from None
+    x, y, time, codes = _as_batch(x, y, exposure, cluster)
+    fits, rows, terms = x.shape
     limits.TERMS.check(terms, "x")
     limits.ROWS.check(rows, "x")
 

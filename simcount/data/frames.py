@@ -1,7 +1,9 @@
 """Data frames to columns and back, refusing values that cannot be meant."""
 
+import numbers
 import re
 from collections.abc import Collection, Iterable
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -9,12 +11,21 @@ import pandas as pd
 
 from simcount import limits
 from simcount.arrays import AnyArray, Bools, Floats
+from simcount.data.arguments import refuse_other_order as refuse_other_order
 from simcount.data.columns import Column, Columns, Labels, label_of
 from simcount.errors import InputError, suggestion
 
 _DATE = re.compile(
     r"(\d{4}([-/])\d\d\2\d\d|\d\d?(([-/.])\d\d?\4|[- ]?[a-z]{3}[- ]?)(\d{4}|\d\d))([ T]\d.*)?", re.I
 )
+# Before pandas 3, writing to a frame changes every view of its columns.
+_VIEWS_ARE_SAFE = int(pd.__version__.partition(".")[0]) >= 3
+_KINDS = {
+    **dict.fromkeys(("integer", "floating", "mixed-integer-float", "decimal", "empty"), "f"),
+    **dict.fromkeys(("date", "datetime", "datetime64", "time", "period"), "M"),
+    **dict.fromkeys(("timedelta", "timedelta64"), "m"),
+    "boolean": "b",
+}
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -41,26 +52,6 @@ def refuse_rows(bad: Bools, values: AnyArray, index: pd.Index, name: str, cause:
         more = f" So do {others:,} more rows." if others > 1 else " So does one more." * others
         raise InputError(
             f"{name} has the value {shown} in {row_name(index, first)}: {cause}.{more}"
-        )
-
-
-def refuse_unless_names(**options: Any) -> None:
-    for option, value in options.items():
-        if not isinstance(value, str | None):
-            raise InputError(
-                f"{option} must be the name of a column, not a {type(value).__name__}."
-            )
-
-
-def refuse_other_order(values: Any, index: pd.Index, name: str) -> None:
-    """Values go with rows by position. If a Series' index disagrees, either could be meant."""
-    if not isinstance(values, pd.Series) or len(values) != len(index):
-        return
-    own, index = values.index.to_flat_index(), index.to_flat_index()
-    if not own.equals(index) and own.isin(index).all() and index.isin(own).all():
-        raise InputError(
-            f"The index of {name} has the data's rows in another order. Use .loc[data.index] to "
-            "match them by label, or .to_numpy() to match them by position."
         )
 
 
@@ -107,21 +98,33 @@ def _labels(series: pd.Series, name: str, declared: bool) -> Labels:
     return Labels(np.where(codes < 0, -1, labels.codes_among(distinct)), distinct)
 
 
+def _kind(series: pd.Series) -> str:
+    """numpy's letter for what the values are, whatever holds them."""
+    if series.dtype.kind != "O" or isinstance(series.dtype, pd.CategoricalDtype | pd.StringDtype):
+        return series.dtype.kind
+    present = series.dropna().to_numpy(object)
+    found = pd.api.types.infer_dtype(present)
+    if found.startswith("mixed") and all(isinstance(v, numbers.Real | Decimal) for v in present):
+        return "f"
+    return _KINDS.get(found, "O")
+
+
 def _column(series: pd.Series, name: str, declared: bool) -> Column:
-    kind = series.dtype.kind
-    if series.dtype == object:
-        numeric = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
-        kind = "f" if pd.api.types.infer_dtype(series) in numeric else kind
-    # Long identifiers would run together as floats.
-    if declared and kind in "iu" and series.abs().max() > 2**53:
-        return _labels(series, name, declared)
-    if kind in "biuf":
-        plain = isinstance(series.dtype, np.dtype) and series.dtype != object
-        values = series.to_numpy() if plain else series.to_numpy(float, na_value=np.nan)
-        return np.asarray(values, np.float64)[None]
+    kind = _kind(series)
     if kind in "mM" and not declared:
         raise _dates_refused(name)
-    return _labels(series, name, declared)
+    if kind not in "biuf":
+        return _labels(series, name, declared)
+    if series.dtype.kind == "O":
+        values = series.to_numpy(object, na_value=np.nan).astype(np.float64)
+    elif isinstance(series.dtype, np.dtype):
+        values = np.array(series.to_numpy(), np.float64, copy=None if _VIEWS_ARE_SAFE else True)
+    else:
+        values = series.to_numpy(np.float64, copy=True, na_value=np.nan)
+    # Long identifiers would run together as floats.
+    if declared and series.dtype.kind != "f" and (np.abs(values) >= 2**53).any():
+        return _labels(series, name, declared)
+    return values[None]
 
 
 def series_named(frame: pd.DataFrame, name: str) -> pd.Series:

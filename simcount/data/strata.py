@@ -2,12 +2,11 @@
 
 import numpy as np
 
+from simcount import limits
 from simcount.arrays import AnyArray, Floats
 from simcount.data.columns import Column, Labels, as_labels
-from simcount.errors import InputError
 
 _MOST_VALUES = 20
-_MOST_LABELS = 200
 _MISSING = "(missing)"
 
 
@@ -37,10 +36,7 @@ def levels_of(column: AnyArray | Labels, name: str) -> tuple[str, ...]:
     labels = as_labels(column)
     # A condition has both its levels, whichever occur here.
     levels = labels.present() if isinstance(column, Labels) else labels.levels
-    if len(levels) > _MOST_LABELS:
-        raise InputError(
-            f"{name!r} has {len(levels):,} levels, past the limit of {_MOST_LABELS} to report by."
-        )
+    limits.STRATA.check(len(levels), repr(name))
     return levels
 
 

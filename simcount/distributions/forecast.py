@@ -12,20 +12,24 @@ from scipy.special import ndtri
 from simcount import limits
 from simcount.arrays import Floats, Ints, dense
 from simcount.config.schema import check_level
+from simcount.data.arguments import (
+    AMOUNT,
+    NOT_NEGATIVE,
+    NUMBER,
+    PROBABILITY,
+    SIZE,
+    as_array,
+    as_codes,
+    as_generator,
+    as_numbers,
+    as_whole,
+    refuse_other_order,
+    shared_index,
+)
 from simcount.distributions.base import Distribution, IntervalsOnly
 from simcount.distributions.foreign import CountDistribution, Foreign
 from simcount.distributions.mixture import Mixture
 from simcount.errors import InputError
-
-
-def _numbers(values: ArrayLike, name: str, allowed: Callable[[Floats], Any], rule: str) -> Floats:
-    try:
-        numbers = np.asarray(values, np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be numbers: {error}") from None
-    if not (good := allowed(numbers)).all():
-        raise InputError(f"{name} must be {rule}, not {numbers[~good].flat[0]:g}.")
-    return numbers
 
 
 class Forecast:
@@ -44,13 +48,14 @@ class Forecast:
     distribution: Distribution
     shape: tuple[int, ...]
     groups: pd.Index | None = None  # of a total by group, its labels
+    index: pd.Index | None = None  # the rows' labels, where they came from pandas
 
     def __init__(
         self, mean: ArrayLike, size: ArrayLike = math.inf, log_mean_se: ArrayLike = 0
     ) -> None:
-        mean = _numbers(mean, "A mean", lambda m: np.isfinite(m) & (m >= 0), "finite and 0 or more")
-        size = _numbers(size, "A size", lambda size: size >= 1e-100, "positive")
-        error = _numbers(log_mean_se, "A standard error", lambda se: se >= 0, "0 or more")
+        self.index = shared_index({"mean": mean, "size": size, "log_mean_se": log_mean_se})
+        mean, size = as_numbers(mean, "A mean", AMOUNT), as_numbers(size, "A size", SIZE)
+        error = as_numbers(log_mean_se, "A standard error", NOT_NEGATIVE)
         limits.SUPPORT.check(mean.max(initial=0), "mean")
         try:
             self.shape = np.broadcast(mean, size, error).shape
@@ -78,7 +83,11 @@ class Forecast:
         >>> Forecast.from_distribution(binom([10, 20], 0.5)).quantile(0.5)
         array([ 5., 10.])
         """
-        return cls.wrap(Foreign(distribution), np.shape(distribution.mean()))
+        forecast = cls.wrap(Foreign(distribution), np.shape(distribution.mean()))
+        # A frozen scipy distribution keeps its parameters as they were given.
+        given = [*getattr(distribution, "args", ()), *getattr(distribution, "kwds", {}).values()]
+        forecast.index = shared_index({f"parameter {i}": v for i, v in enumerate(given, 1)})
+        return forecast
 
     def _shaped(self, values: Floats) -> Any:
         return values.reshape(self.shape).copy()[()]
@@ -105,7 +114,8 @@ class Forecast:
     def _at_counts(
         self, k: ArrayLike, method: Callable[[Floats], Floats], below: float, beyond: float
     ) -> Any:
-        k = _numbers(k, "A count", lambda k: k == k, "a number")
+        refuse_other_order(k, self.index, "the counts")
+        k = as_numbers(k, "A count", NUMBER)
         if k.min(initial=0) >= 0 and k.max(initial=0) <= 1e100:
             return self._at(np.floor(k), method)
         inside = self._at(np.floor(k.clip(0, 1e100)), method)
@@ -152,6 +162,7 @@ class Forecast:
         -470.0765
         """
         logs = self._at_counts(k, self.distribution.logpmf, -np.inf, -np.inf)
+        k = as_numbers(k, "A count")
         return np.where(np.floor(k) == k, logs, -np.inf)[()]
 
     def pmf(self, k: ArrayLike) -> Any:
@@ -184,7 +195,8 @@ class Forecast:
         >>> Forecast([2, 20]).quantile(0.5)
         array([ 2., 20.])
         """
-        p = _numbers(p, "A probability", lambda p: (p >= 0) & (p <= 1), "between 0 and 1")
+        refuse_other_order(p, self.index, "the probabilities")
+        p = as_numbers(p, "A probability", PROBABILITY)
         inside = self._at(np.where((p > 0) & (p < 1), p, 0.5), self.distribution.quantile)
         return np.where(p == 0, 0, np.where((p == 1) & (self.mean > 0), np.inf, inside))[()]
 
@@ -212,8 +224,10 @@ class Forecast:
         >>> Forecast([2, 20]).sample(1000, seed=1).shape
         (1000, 2)
         """
-        size = tuple(np.atleast_1d(size).astype(int))
-        counts = self.distribution.sample(np.random.default_rng(seed), math.prod(size))
+        size = tuple(as_whole(n, "size", 0) for n in as_array(size, "size").ravel().tolist())
+        counts = self.distribution.sample(as_generator(seed), math.prod(size))
+        if not counts.max(initial=0) < 2**63:
+            raise InputError(f"A draw of {counts.max():.3g} is too large for a 64-bit count.")
         return counts.astype(np.int64).reshape(size + self.shape)[()]
 
     def total(self, by: ArrayLike | None = None) -> "Forecast":
@@ -227,15 +241,17 @@ class Forecast:
         rows = self.distribution.mean.size
         groups, labels = [np.arange(rows)], None
         if by is not None:
-            codes, labels = pd.Series(by if np.ndim(by) == 1 else np.ravel(by)).factorize(sort=True)
-            if len(codes) != rows or (codes < 0).any():
+            refuse_other_order(by, self.index, "`by`")
+            codes, labels = as_codes(by, "`by`")
+            if len(codes) != rows:
                 raise InputError(f"`by` must give a label for each of the {rows} rows.")
             groups = np.split(codes.argsort(kind="stable"), np.bincount(codes).cumsum()[:-1])
         distribution = self.distribution.total(None if by is None else groups)
         if distribution is None:
             raise InputError("This forecast treats rows one at a time, so it has no total.")
         total = Forecast.wrap(distribution, () if by is None else None)
-        total.groups, total._errors = labels, self._log_mean_errors(groups)
+        total.groups = total.index = labels
+        total._errors = self._log_mean_errors(groups)
         return total
 
     def __repr__(self) -> str:
