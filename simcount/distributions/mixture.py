@@ -47,6 +47,7 @@ class Mixture(Surveyed):
         basis: Floats | None = None,
         shift: Floats | None = None,
         spread: Floats | None = None,
+        node_spread: Floats | None = None,
     ) -> "Mixture":
         """Arguments are as in `Mixtures`. Left out, they give one Poisson node."""
         replicates, rows = mean.shape
@@ -60,6 +61,7 @@ class Mixture(Surveyed):
             np.empty((replicates, 0, rows)) if basis is None else basis,
             np.empty((replicates, 0, nodes)) if shift is None else shift,
             np.empty((replicates, 0)) if spread is None else spread,
+            np.zeros(dispersion.shape) if node_spread is None else node_spread,
         )
         return cls(Mixtures(*map(dense, arrays)))
 

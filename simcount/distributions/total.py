@@ -85,7 +85,9 @@ class Total(Surveyed):
                 ):
                     where = np.s_[:, some[among], group : group + 1]
                     own = Survey(*(dense(array[where]) for array in questions))
-                    strengths = clusters._replace(dependence=clusters.dependence[among])
+                    strengths = clusters._replace(
+                        dependence=clusters.dependence[among, None] + 0 * nodes.weight
+                    )
                     variance[some[among], group] = survey_totals(nodes, strengths, own, self.quick)
                     for array, answers in zip(questions, own, strict=True):
                         array[where] = answers

@@ -1,10 +1,12 @@
 """Spell out one row of a batch of mixtures as components."""
 
+import math
+
 from simcount.arrays import Floats
 from simcount.kernels.elementary import exp
 from simcount.kernels.forecasting.blur import MOST_NODES, blur
 from simcount.kernels.forecasting.parts import LARGEST_MEAN, Components, Mixtures, between
-from simcount.kernels.jit import routine
+from simcount.kernels.jit import formula, routine
 from simcount.kernels.linalg import combine, extremes
 
 
@@ -21,6 +23,13 @@ def node_offsets(out: Floats, mixtures: Mixtures, replicate: int, row: int, poin
     combine(out, point, mixtures.shift[replicate])
 
 
+@formula
+def spread_at(mixtures: Mixtures, replicate: int, row: int, node: int) -> float:
+    """The standard deviation of the row's log mean under one node."""
+    own, shared = mixtures.spread[replicate, row], mixtures.node_spread[replicate, node]
+    return math.sqrt(own * own + shared * shared)
+
+
 @routine
 def expand(out: Components, mixtures: Mixtures, replicate: int, row: int, offsets: Floats) -> int:
     """Write the row's components, their means as offsets of the log mean. Returns how many."""
@@ -32,10 +41,11 @@ def expand(out: Components, mixtures: Mixtures, replicate: int, row: int, offset
             out.dispersion[node] = dispersion[node] + extra
             out.weight[node] = weight[node]
         return len(weight)
-    used, spread = 0, mixtures.spread[replicate, row]
-    high_mean = mixtures.mean[replicate, row] * exp(min(extremes(offsets)[1] + 2.0 * spread, 200.0))
+    used, highest = 0, extremes(offsets)[1]
     for node in range(len(weight)):
         if weight[node] > 0.0:
+            spread = spread_at(mixtures, replicate, row, node)
+            high_mean = mixtures.mean[replicate, row] * exp(min(highest + 2.0 * spread, 200.0))
             room = between(out, used, len(out.mean))
             added = blur(room, high_mean, spread, dispersion[node] + extra, weight[node])
             for i in range(added):

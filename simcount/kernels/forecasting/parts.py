@@ -12,8 +12,8 @@ LARGEST_MEAN = 1e15
 class Mixtures(NamedTuple):
     """A mixture of negative binomials for every row of every replicate.
 
-    Under node j, a row's log mean is normal around log(mean) + basis'shift[:, j] with standard
-    deviation `spread`, and its dispersion is dispersion[j] + row_dispersion.
+    Under node j, a row's log mean is normal around log(mean) + basis'shift[:, j] with variance
+    spread^2 + node_spread[j]^2, and its dispersion is dispersion[j] + row_dispersion.
     """
 
     mean: Floats  # (replicates, rows)
@@ -23,6 +23,7 @@ class Mixtures(NamedTuple):
     basis: Floats  # (replicates, terms, rows)
     shift: Floats  # (replicates, terms, nodes)
     spread: Floats  # (replicates, rows), or (replicates, 0) for none
+    node_spread: Floats  # (replicates, nodes); it counts only beside a spread
 
 
 class Components(NamedTuple):

@@ -7,7 +7,13 @@ import numpy as np
 from simcount.arrays import Floats, Ints, dense
 from simcount.kernels.elementary import exp, log
 from simcount.kernels.forecasting.blur import blurred_log_pmf
-from simcount.kernels.forecasting.expand import capacity, expand, node_offsets, offsets_to_means
+from simcount.kernels.forecasting.expand import (
+    capacity,
+    expand,
+    node_offsets,
+    offsets_to_means,
+    spread_at,
+)
 from simcount.kernels.forecasting.parts import Components, Mixtures, between, new_components
 from simcount.kernels.forecasting.search import mixture_tails
 from simcount.kernels.forecasting.walk import Steps, new_steps
@@ -28,9 +34,9 @@ def _log_pmfs(
         offsets_to_means(means, mixtures.mean[replicate, row])
         logs = means
         if blurred:
-            spread = max(mixtures.spread[replicate, row], 1e-12)
             for j in range(len(means)):
                 if weight[j] > 0.0:
+                    spread = max(spread_at(mixtures, replicate, row, j), 1e-12)
                     logs[j] = blurred_log_pmf(count, means[j], spread, dispersion[j] + extra)
         else:
             for j in range(len(means)):
@@ -93,12 +99,14 @@ def _variances(mixtures: Mixtures, out: Floats, means: Floats, point: Floats) ->
             center, extra = mixtures.mean[replicate, row], mixtures.row_dispersion[replicate, row]
             node_offsets(means, mixtures, replicate, row, point)
             offsets_to_means(means, center)
-            # A lognormal has mean e^(s^2 / 2) times its median, and relative variance e^(s^2) - 1.
-            spread = mixtures.spread[replicate, row] if mixtures.spread.shape[1] else 0.0
-            blur = math.expm1(min(spread * spread, 200.0))
-            growth, variance = math.sqrt(1.0 + blur), 0.0
+            variance = 0.0
             for j in range(len(means)):
-                mean, mixing = growth * means[j], blur + (dispersion[j] + extra) * (1.0 + blur)
+                # A lognormal has mean e^(s^2 / 2) times its median, and variance e^(s^2) - 1
+                # times its squared mean.
+                spread = spread_at(mixtures, replicate, row, j) if mixtures.spread.shape[1] else 0.0
+                blur = math.expm1(min(spread * spread, 200.0))
+                mean = math.sqrt(1.0 + blur) * means[j]
+                mixing = blur + (dispersion[j] + extra) * (1.0 + blur)
                 variance += weight[j] * (mean * (1.0 + mixing * mean) + (mean - center) ** 2)
             out[replicate, row] = variance
 

@@ -34,7 +34,7 @@ class Clusters(NamedTuple):
     """Runs of consecutive rows whose counts have covariance dependence * m_i * m_j."""
 
     ends: Ints  # empty for independent rows
-    dependence: Floats  # by replicate
+    dependence: Floats  # (replicates, nodes)
 
 
 class _Totals(NamedTuple):
@@ -88,7 +88,7 @@ def _condense_nodes(
         for i in range(len(mean)):
             mean[i] *= central[i]
             dispersion[i] = shared + extra[i]
-        _merge_clusters(mean, dispersion, clusters.ends, clusters.dependence[replicate])
+        _merge_clusters(mean, dispersion, clusters.ends, clusters.dependence[replicate, node])
         for i in range(units):
             as_gammas.shape[i], as_gammas.scale[i] = 1.0 / dispersion[i], dispersion[i] * mean[i]
         whole, variance, third, fourth = cumulants(mean[:units], as_gammas.scale)
