@@ -48,13 +48,14 @@ def keys(schema):
 
 def choices(union, tag):
     def row(schema):
-        fields = dict(schema.model_fields)
+        common = covariates.Distribution.model_fields
+        fields = {key: field for key, field in schema.model_fields.items() if key not in common}
         (name,) = typing.get_args(fields.pop(tag).annotation)
         options = [
             f"`{key}`" + (f" ({default(field)})" if default(field) else "")
             for key, field in fields.items()
         ]
-        return [f"`{name}`", ", ".join(options), schema.__doc__]
+        return [f"`{name}`", ", ".join(options), " ".join(schema.__doc__.split())]
 
     return table([f"`{tag}`", "keys (default)", "meaning"], map(row, typing.get_args(union)))
 

@@ -5,10 +5,28 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from simcount import limits
-from simcount.config.schema import NonNegative, Number, Positive, Probability, Table, within
+from simcount.config.schema import NonNegative, Number, Positive, Probability, Shares, Table, within
+
+_Levels = Annotated[list[Annotated[str, BeforeValidator(str)]], within(limits.LABELS)]
 
 
-class Normal(Table):
+class Distribution(Table):
+    """The keys that every distribution has."""
+
+    min: Number | None = None
+    max: Number | None = None
+    per: Literal["row", "cluster"] = "row"
+
+    @model_validator(mode="after")
+    def _can_be_clipped(self) -> Self:
+        if (self.min, self.max) != (None, None) and getattr(self, "levels", None):
+            raise ValueError("min and max clip numbers, and these are labels.")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"min = {self.min:g} is above max = {self.max:g}. Swap them.")
+        return self
+
+
+class Normal(Distribution):
     """Normal."""
 
     dist: Literal["normal"]
@@ -16,7 +34,7 @@ class Normal(Table):
     sd: NonNegative = 1.0
 
 
-class Lognormal(Table):
+class Lognormal(Distribution):
     """The exponential of a normal."""
 
     dist: Literal["lognormal"]
@@ -24,7 +42,7 @@ class Lognormal(Table):
     sdlog: NonNegative = 1.0
 
 
-class _Range(Table):
+class _Range(Distribution):
     low: Number = 0.0
     high: Number = 1.0
 
@@ -47,21 +65,21 @@ class Grid(_Range):
     dist: Literal["grid"]
 
 
-class Constant(Table):
+class Constant(Distribution):
     """The same in every row. A bare number means this too."""
 
     dist: Literal["constant"]
     value: Number
 
 
-class Bernoulli(Table):
+class Bernoulli(Distribution):
     """1 with probability `p`, else 0."""
 
     dist: Literal["bernoulli"]
     p: Probability = 0.5
 
 
-class Gamma(Table):
+class Gamma(Distribution):
     """Gamma, with mean shape * scale."""
 
     dist: Literal["gamma"]
@@ -69,7 +87,14 @@ class Gamma(Table):
     scale: Positive = 1.0
 
 
-class StudentT(Table):
+class Exponential(Distribution):
+    """Exponential."""
+
+    dist: Literal["exponential"]
+    mean: Positive = 1.0
+
+
+class StudentT(Distribution):
     """location + scale * Student's t."""
 
     dist: Literal["t"]
@@ -78,31 +103,62 @@ class StudentT(Table):
     scale: NonNegative = 1.0
 
 
-class Poisson(Table):
+class Poisson(Distribution):
     """Poisson counts."""
 
     dist: Literal["poisson"]
     mean: Annotated[Positive, within(limits.SUPPORT)]
 
 
-class Categorical(Table):
+def _check_levels(levels: list[str], p: float | list[float] | None) -> None:
+    if len(set(levels)) < max(len(levels), 1):
+        raise ValueError(f"levels must be one or more distinct labels, not {levels}.")
+    if p is None:
+        return
+    if not isinstance(p, list) or len(p) != len(levels) or abs(sum(p) - 1) > 1e-6:
+        raise ValueError(f"p must give one probability a level and sum to 1, not {p}.")
+
+
+class Categorical(Distribution):
     """Labels with probabilities `p`, by default equal. The first is the reference level."""
 
     dist: Literal["categorical"]
-    levels: Annotated[list[Annotated[str, BeforeValidator(str)]], within(limits.LABELS)]
+    levels: _Levels
     p: list[Probability] | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if len(set(self.levels)) < max(len(self.levels), 1):
-            raise ValueError(f"levels must be one or more distinct labels, not {self.levels}.")
-        if self.p is not None and (len(self.p) != len(self.levels) or abs(sum(self.p) - 1) > 1e-6):
-            raise ValueError(f"p must give one probability a level and sum to 1, not {self.p}.")
+        _check_levels(self.levels, self.p)
         return self
 
 
+class Balanced(Distribution):
+    """Fixed shares, in random order: `p` of 1 and the rest 0, or `p` of each of `levels`. By
+    default the shares are equal."""
+
+    dist: Literal["balanced"]
+    levels: _Levels | None = None
+    p: Shares | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.levels is not None:
+            _check_levels(self.levels, self.p)
+        elif isinstance(self.p, list):
+            _check_levels(["0", "1"], self.p)
+        return self
+
+    @property
+    def shares(self) -> list[float]:
+        if isinstance(self.p, float):
+            return [1 - self.p, self.p]
+        count = len(self.levels) if self.levels else 2
+        return self.p or [1 / count] * count
+
+
 def _number_is_constant(given: Any) -> Any:
-    return {"dist": "constant", "value": given} if isinstance(given, int | float) else given
+    is_number = isinstance(given, int | float | str)
+    return {"dist": "constant", "value": given} if is_number else given
 
 
 Marginal = (
@@ -110,8 +166,10 @@ Marginal = (
     | Uniform
     | Bernoulli
     | Categorical
+    | Balanced
     | Lognormal
     | Gamma
+    | Exponential
     | StudentT
     | Poisson
     | Constant

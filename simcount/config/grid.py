@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from simcount import limits
+from simcount.config.arithmetic import Substitution
 from simcount.config.population import FAMILY_PARAMETER, Population
 from simcount.config.schema import checked
-from simcount.config.settings import SAMPLES, Settings
-from simcount.errors import InputError, suggestion
+from simcount.config.settings import SAMPLES, Methods, Settings
+from simcount.errors import InputError
 
 Label = bool | int | float | str
 _REPLACED_ONE_BY_ONE = ("covariates", "coefficients", "options")
@@ -20,6 +21,7 @@ _REPLACED_ONE_BY_ONE = ("covariates", "coefficients", "options")
 class Cell:
     labels: dict[str, Label]
     populations: dict[str, Population]  # by sample
+    methods: Methods  # one object for all the cells that agree on it
     # The labels that no `$name` reads. They alone tell such cells' random numbers apart.
     unread: dict[str, Label]
 
@@ -52,24 +54,6 @@ def axes(vary: dict[str, Any]) -> dict[str, dict[Label, Any]]:
     return found
 
 
-def _filled(value: Any, chosen: dict[str, Any], read: set[str], path: str) -> Any:
-    if isinstance(value, dict):
-        return {key: _filled(entry, chosen, read, f"{path}.{key}") for key, entry in value.items()}
-    if isinstance(value, list):
-        return [_filled(entry, chosen, read, path) for entry in value]
-    if not (isinstance(value, str) and value.startswith("$")):
-        return value
-    names, found = value[1:].split("."), chosen
-    for name in names:
-        if not isinstance(found, dict) or name not in found:
-            known = isinstance(found, dict) and found
-            fix = suggestion(name, found) if known else "Add it there."
-            raise InputError(f"{path}: {value!r} is not defined under [vary]. {fix}")
-        found = found[name]
-    read.add(names[0])
-    return found
-
-
 def _population(
     truth: dict[str, Any], own: dict[str, Any], sample: str, varied: bool
 ) -> Population:
@@ -81,7 +65,7 @@ def _population(
     if varied or "family" in own:
         for name in set(FAMILY_PARAMETER.values()) - {FAMILY_PARAMETER.get(str(merged["family"]))}:
             merged.pop(name, None)
-    at_fault = sample if set(own) - {"rows"} and sample == "train" else "truth"
+    at_fault = sample if set(own) - {"rows", "mean_count"} and sample == "train" else "truth"
     sections = {"": at_fault, "rows": sample} | dict.fromkeys(own, sample)
     if sample == "test":
         # The training sample has passed, so whatever fails now was restated here.
@@ -89,24 +73,38 @@ def _population(
     return checked(Population, merged, sections)
 
 
+def _populations(settings: Settings, values: Substitution) -> dict[str, Population]:
+    truth, train, test = (
+        values.filled(getattr(settings, name), name) for name in ("truth", *SAMPLES)
+    )
+    varied = str(settings.truth.get("family")).startswith("$")
+    if "rows" in train:
+        test = {"rows": train["rows"]} | test
+    # Test rows keep the training intercept, or it would undo any shift in their covariates.
+    if "mean_count" in truth and "mean_count" not in train:
+        train = train | {"mean_count": truth.pop("mean_count")}
+    return {
+        sample: _population(truth, own, sample, varied)
+        for sample, own in zip(SAMPLES, (train, test), strict=True)
+    }
+
+
 def cells(settings: Settings) -> Iterator[Cell]:
     """In row-major order of the axes."""
     grid = axes(settings.vary)
-    varied = str(settings.truth.get("family")).startswith("$")
+    methods: dict[str, Methods] = {}
     for combination in itertools.product(*grid.values()):
         labels = dict(zip(grid, combination, strict=True))
-        chosen = {name: grid[name][label] for name, label in labels.items()}
-        read: set[str] = set()
-        truth, train, test = (
-            _filled(getattr(settings, name), chosen, read, name) for name in ("truth", *SAMPLES)
-        )
-        if "rows" in train:
-            test = {"rows": train["rows"]} | test
+        values = Substitution({name: grid[name][label] for name, label in labels.items()})
         try:
-            populations = {
-                sample: _population(truth, own, sample, varied)
-                for sample, own in zip(SAMPLES, (train, test), strict=True)
+            given = {
+                key: values.filled(getattr(settings, key), key) for key in Methods.model_fields
             }
+            which = repr([label for name, label in labels.items() if name in values.read])
+            if which not in methods:
+                methods[which] = checked(Methods, given)
+            populations = _populations(settings, values)
         except InputError as error:
             raise InputError(f"{error} (Where {describe(labels)}.)" if labels else error) from None
-        yield Cell(labels, populations, {k: v for k, v in labels.items() if k not in read})
+        unread = {name: label for name, label in labels.items() if name not in values.read}
+        yield Cell(labels, populations, methods[which], unread)

@@ -5,9 +5,18 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from simcount import limits
-from simcount.config.covariates import Categorical, Constant, Covariate, Grid, Normal, StudentT
+from simcount.config.covariates import (
+    Balanced,
+    Constant,
+    Covariate,
+    Grid,
+    Marginal,
+    Normal,
+    StudentT,
+)
 from simcount.config.schema import (
     Count,
+    Counts,
     NonNegative,
     Number,
     Positive,
@@ -29,8 +38,14 @@ def is_reserved(name: str, clustered: bool) -> bool:
 
 
 class Clusters(Table):
-    rows: Count = Field(description="Consecutive rows that share an effect.")
-    sd: NonNegative = Field(le=5, description="Standard deviation of the log effect.")
+    rows: Counts  # consecutive rows that share an effect, or sizes to take in turn
+    sd: NonNegative = Field(le=5)  # of the log effect
+    same: bool = False  # whether test rows belong to the training clusters
+
+
+class Serial(Table):
+    rho: Annotated[Number, Field(ge=-1, le=1)]
+    sd: NonNegative = Field(le=5)
 
 
 class Correlation(Table):
@@ -59,6 +74,18 @@ def _as_list(given: Any) -> Any:
     return [given] if isinstance(given, dict) else given
 
 
+def _can_be_negative(exposure: Marginal, selected: bool) -> bool:
+    if getattr(exposure, "levels", None) or (exposure.max is not None and exposure.max <= 0):
+        return True
+    if exposure.min is not None and exposure.min >= 0:
+        return False
+    if isinstance(exposure, Constant):
+        return exposure.value <= 0
+    if isinstance(exposure, Normal | StudentT):
+        return not selected
+    return getattr(exposure, "low", 0) < 0
+
+
 class Population(Table):
     rows: Annotated[Count, within(limits.ROWS)] = Field(
         description="Rows in the sample. Written under `[train]` and `[test]`."
@@ -78,6 +105,9 @@ class Population(Table):
     coefficients: dict[str, Number] = Field(
         {}, description="Term = coefficient. The log rate is their sum of products."
     )
+    mean_count: Annotated[Positive, within(limits.SUPPORT)] | None = Field(
+        None, description="Choose the intercept so that this is the expected count."
+    )
     correlation: Annotated[list[Correlation], BeforeValidator(_as_list)] = Field(
         [], description="Sets of `covariates` joined by a Gaussian copula, by `rho` or `matrix`."
     )
@@ -91,7 +121,12 @@ class Population(Table):
     clusters: Clusters | None = Field(
         None, description="A lognormal effect with mean 1 and log-sd `sd`, for each run of `rows`."
     )
-    custom: Any = Field(None, description="Your own truth, in place of all the above but `rows`.")
+    serial: Serial | None = Field(
+        None, description="Likewise for each row, with log effects that are AR(1) by `rho`."
+    )
+    custom: Any = Field(
+        None, description="Your own truth, in place of all the above but `rows` and `coefficients`."
+    )
     options: dict[str, Any] = Field({}, description="Keyword arguments for a `custom` class.")
 
     @model_validator(mode="after")
@@ -111,8 +146,10 @@ class Population(Table):
                 f"variance_ratio = {self.variance_ratio:g} does not suit {self.family!r}: "
                 "it is 1 or more for 'nb1', and below 1 for 'underdispersed'."
             )
-        if self.clusters and self.family == "underdispersed":
-            raise ValueError("clusters add dispersion, so they cannot go with 'underdispersed'.")
+        if (self.clusters or self.serial) and self.family == "underdispersed":
+            raise ValueError(
+                "clusters and serial add dispersion, so they cannot go with 'underdispersed'."
+            )
         return self
 
     @model_validator(mode="after")
@@ -121,24 +158,38 @@ class Population(Table):
             if is_reserved(name, self.clusters is not None):
                 raise ValueError(f"the covariate name {name!r} is reserved. Choose another.")
         exposure = self.exposure
-        unbounded = isinstance(exposure, Normal | StudentT | Categorical) and not self.select
-        if unbounded or min(getattr(exposure, "low", 0), getattr(exposure, "value", 1) or -1) < 0:
+        if exposure and _can_be_negative(exposure, bool(self.select)):
             raise ValueError(
-                f"an exposure must be positive, which {exposure and exposure.model_dump()} is "
-                "not. Try a lognormal, a gamma, or a uniform above 0."
+                f"an exposure must be positive, which {exposure.model_dump(exclude_unset=True)} is "
+                "not. Try a lognormal, a gamma, or a min above 0."
             )
         if exposure and self.table and self.table.exposure:
             raise ValueError("give the exposure as a distribution or as a column, not both.")
-        joined = [name for group in self.correlation for name in group.covariates]
-        for name in joined:
-            spec = exposure if name == EXPOSURE else self.covariates.get(name)
-            if spec is None:
-                raise ValueError(f"correlation names {name!r}. {suggestion(name, self.covariates)}")
-            if joined.count(name) > 1 or isinstance(spec, Constant | Grid):
-                raise ValueError(f"{name!r} must be random, and in only one correlated set.")
-        extra = self.model_fields_set - {"rows", "custom", "options"}
+        extra = self.model_fields_set - {"rows", "custom", "options", "coefficients"}
         if self.custom is not None and extra:
             raise ValueError(f"a custom truth makes its own data, so remove {sorted(extra)}.")
         if self.options and self.custom is None:
             raise ValueError("options are for a custom truth, and there is none.")
         return self
+
+    @model_validator(mode="after")
+    def _can_be_drawn(self) -> Self:
+        marginals = self.marginals
+        for name, spec in marginals.items():
+            if spec.per == "cluster" and not self.clusters:
+                raise ValueError(f"{name!r} has per = 'cluster', so the truth needs clusters.")
+        joined = [name for group in self.correlation for name in group.covariates]
+        for name in joined:
+            if name not in marginals:
+                raise ValueError(f"correlation names {name!r}. {suggestion(name, self.covariates)}")
+            if joined.count(name) > 1 or isinstance(marginals[name], Constant | Grid | Balanced):
+                raise ValueError(f"{name!r} must be random, and in only one correlated set.")
+        for group in self.correlation:
+            if len({marginals[name].per for name in group.covariates}) > 1:
+                raise ValueError(f"{group.covariates} are correlated, so they need the same per.")
+        return self
+
+    @property
+    def marginals(self) -> dict[str, Marginal]:
+        """The distributions of the covariates and of the exposure."""
+        return self.covariates | ({EXPOSURE: self.exposure} if self.exposure else {})

@@ -10,12 +10,15 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
+    Tag,
     ValidationError,
     model_validator,
 )
 from pydantic_core import ErrorDetails
 
+from simcount.config.arithmetic import computed
 from simcount.errors import InputError, suggestion
 from simcount.limits import Limit
 
@@ -37,7 +40,11 @@ class Table(BaseModel):
 
 
 def _whole(value: Any) -> Any:
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    number = computed(value)
+    if not (isinstance(number, float) and math.isfinite(number)):
+        return number
+    # Arithmetic such as 0.1 * 30 misses by a rounding error.
+    return round(number) if math.isclose(number, round(number), rel_tol=1e-14) else number
 
 
 def check_level(value: float) -> float:
@@ -65,15 +72,26 @@ def within(limit: Limit) -> AfterValidator:
 
 Whole = Annotated[int, BeforeValidator(_whole)]
 Count = Annotated[Whole, Field(ge=1)]
-Number = Annotated[float, Field(allow_inf_nan=False)]
+Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(computed)]
 Positive = Annotated[Number, Field(gt=0)]
 NonNegative = Annotated[Number, Field(ge=0)]
 Probability = Annotated[Number, Field(ge=0, le=1)]
-Level = Annotated[float, AfterValidator(check_level)]
-Size = Annotated[
-    float,
-    BeforeValidator(lambda given: math.inf if given == "inf" else given),
-    AfterValidator(_size),
+Level = Annotated[float, BeforeValidator(computed), AfterValidator(check_level)]
+Size = Annotated[float, BeforeValidator(computed), AfterValidator(_size)]
+
+
+def _form(given: Any) -> str:
+    return "(list)" if isinstance(given, list) else "(one)"
+
+
+# One value or a list of them. An error speaks only of the form that was written.
+Counts = Annotated[
+    Annotated[Count, Tag("(one)")] | Annotated[list[Count], Field(min_length=1), Tag("(list)")],
+    Discriminator(_form),
+]
+Shares = Annotated[
+    Annotated[Probability, Tag("(one)")] | Annotated[list[Probability], Tag("(list)")],
+    Discriminator(_form),
 ]
 
 

@@ -67,7 +67,14 @@ class Settings(Measures):
     truth: dict[str, Any] = Field(description="How the data come about.")
     train: dict[str, Any] = Field(description="`rows`, and whatever differs from `[truth]`.")
     test: dict[str, Any] = Field({}, description="The same, with `rows` as in training by default.")
-    models: dict[str, AnyModel] = Field(min_length=1, description="Label = model.")
-    procedures: dict[str, AnyProcedure] = Field(
+    models: dict[str, Any] = Field(min_length=1, description="Label = model.")
+    procedures: dict[str, Any] = Field(
         {}, description="Label = procedure. Without any, `integrated` is used."
     )
+
+
+class Methods(Table):
+    """What is done to one cell's data, once each `$name` is filled in."""
+
+    models: dict[str, AnyModel]
+    procedures: dict[str, AnyProcedure]

@@ -28,7 +28,7 @@ def _of_fits(compute: Callable[[Scene, Fits, Known], _Value]) -> Callable[[Scene
 
 
 def _errors(fits: Fits, known: Known) -> Floats:
-    return _estimates(fits, known) - known.coefficients[:, None]
+    return _estimates(fits, known) - known.coefficients
 
 
 def _estimates(fits: Fits, known: Known) -> Floats:

@@ -29,7 +29,7 @@ class Known:
     mean: Floats | None
     distribution: Distribution | None
     # From the training truth: the value of each of the study's terms in this model, and 1/size.
-    coefficients: Floats
+    coefficients: Floats  # (terms, replicates), since beside center(x) they differ by replicate
     dispersion: float
     terms: list[int]  # which of the study's terms the model's columns are
 

@@ -1,6 +1,6 @@
 """One block: some replicates of one cell, from data to summary. No dask, and no files."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,7 @@ class Block:
         self.samples = samples
         self._true_dispersion = dispersion
         layout, self.size = recipe.layout, len(samples["train"].y)
-        self.streams = Streams(plan.seed, np.arange(first, first + self.size))
+        self.streams = Streams(plan.seeds.data, np.arange(first, first + self.size))
         self.ledger = Ledger(layout.statistics, layout.coordinates, self.size)
         self.tallies = {
             name: np.zeros(layout.shape(dims), np.int64) for name, (dims, _) in TALLIES.items()
@@ -80,8 +80,15 @@ class Block:
             self.note(message, replicates[0], model, procedure)
 
     def scene(
-        self, sample: Sample, name: str, mean: Floats, exposure: Floats, label: str | None = None
+        self,
+        sample: Sample,
+        name: str,
+        mean: Floats,
+        exposure: Floats,
+        terms: Sequence[int] = (),
+        true_values: Floats | None = None,
     ) -> Scene:
+        """`true_values` are those of the model's `terms`, as (terms, replicates)."""
         settings, coordinates = self.recipe.settings, self.recipe.layout.coordinates
         scene = Scene(settings, sample.y, mean, exposure, None)
         if settings.by:
@@ -91,11 +98,10 @@ class Block:
                 len(coordinates["stratum"]),
             )
         if name == "test":
-            true, terms = np.full(len(coordinates["term"]), np.nan), []
-            if model := self.plan.models.get(label or ""):
-                true[terms := model.terms] = model.true_coefficients
+            true = np.full((len(coordinates["term"]), len(sample.y)), np.nan)
+            true[list(terms)] = true_values
             scene.known = Known(
-                sample.mean, sample.distribution, true, self._true_dispersion, terms
+                sample.mean, sample.distribution, true, self._true_dispersion, list(terms)
             )
         return scene
 
@@ -143,6 +149,8 @@ class Block:
             return None
         some: Any = slice(None) if len(valid) == self.size else valid
         fits = fits.take(some)
+        terms = self.plan.models[label]
+        true = terms.true.in_sample(fits.rows.x, train.take(some).columns)
         seen: Seen = {}
         for name in self.recipe.settings.samples:
             sample = self.samples[name]
@@ -156,7 +164,8 @@ class Block:
                 name,
                 np.minimum(fits.mean(rows), limits.SUPPORT.most),
                 rows.exposure,
-                label,
+                terms.places,
+                true,
             )
             scene.dispersion, scene.cluster = fits.estimates.dispersion[:, None], rows.cluster
             scene.estimation = [

@@ -84,7 +84,8 @@ def run_own_model(block: Block, model: int, theirs: Any) -> None:
             block.ledger.enter_model(scene, model, name, [replicate])
         # Conformal goes last, since its refit may overwrite a model whose fit returns itself.
         procedures = sorted(
-            enumerate(block.recipe.procedures.values()), key=lambda p: isinstance(p[1], Conformal)
+            enumerate(block.plan.methods.procedures.values()),
+            key=lambda p: isinstance(p[1], Conformal),
         )
         for procedure, spec in procedures:
             try:

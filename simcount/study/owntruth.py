@@ -9,9 +9,18 @@ import numpy as np
 
 from simcount.analysis.protocols import as_forecast
 from simcount.arrays import Floats
-from simcount.config.population import EXPOSURE, OUTCOME
-from simcount.data.columns import Column, Columns, Labels, as_labels, like, recycled, values_of
-from simcount.data.design import Design
+from simcount.config.population import EXPOSURE, OUTCOME, Population
+from simcount.config.schema import Number, Table, checked
+from simcount.data.columns import (
+    Column,
+    Columns,
+    Labels,
+    as_labels,
+    like,
+    recycled,
+    take,
+    values_of,
+)
 from simcount.data.frames import (
     as_frame,
     is_boolean,
@@ -23,6 +32,7 @@ from simcount.data.frames import (
 from simcount.distributions.base import Distribution
 from simcount.errors import InputError
 from simcount.streams import generator
+from simcount.truth.coefficients import TrueCoefficients, is_term
 from simcount.truth.sample import Sample
 
 _PILOT_TRIES = 20
@@ -56,11 +66,24 @@ class _Drawn(NamedTuple):
     booleans: list[str]
 
 
+class _Stated(Table):
+    coefficients: dict[str, Number]
+
+
+def _stated_coefficients(theirs: Any) -> dict[str, float]:
+    given: Any = getattr(theirs, "coefficients", None)
+    # An attribute of that name may be the user's own business, such as an array.
+    if not hasattr(given, "items"):
+        return {}
+    return checked(_Stated, {"coefficients": dict(given.items())}).coefficients
+
+
 class OwnTruth:
     dispersion = math.nan
 
-    def __init__(self, theirs: Any, rows: int, sample: str, key: str) -> None:
-        self._theirs, self._rows, self._sample, self._key = copy.deepcopy(theirs), rows, sample, key
+    def __init__(self, theirs: Any, population: Population, sample: str, key: str) -> None:
+        self._theirs, self._rows = copy.deepcopy(theirs), population.rows
+        self._sample, self._key = sample, key
         self.example: Columns = {}
         for attempt in range(_PILOT_TRIES):
             try:
@@ -79,6 +102,10 @@ class OwnTruth:
         }
         discrete |= dict.fromkeys(self._placeholder.booleans, np.array([[0.0, 1.0]]))
         self.example, self.discrete = recycled(columns | discrete), set(discrete)
+        # A name that is no function of the columns can only be matched by a user's own model.
+        self.stated = _stated_coefficients(theirs) | population.coefficients
+        terms = {name: value for name, value in self.stated.items() if is_term(name, self.example)}
+        self.coefficients = TrueCoefficients(terms, self.example, 0, complete=False)
 
     def _draw(self, *which: object) -> _Drawn:
         frame = as_frame(self._theirs.draw(generator(self._key, *which), self._rows, self._sample))
@@ -142,5 +169,7 @@ class OwnTruth:
             faults,
         )
 
-    def true_coefficients(self, design: Design) -> Floats:
-        return np.full(len(design.names), np.nan)
+    def probe(self, rows: int) -> Columns:
+        drawn = self.sample(0, -(-rows // self._rows)).columns
+        flat = {name: like(c, values_of(c).reshape(1, -1)) for name, c in drawn.items()}
+        return take(flat, (slice(None), slice(rows)))

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from simcount.config.grid import Label
+from simcount.config.schema import Table
 from simcount.data.columns import digest_of
 from simcount.study import identity
 from simcount.study.recipe import CellPlan, Recipe, Tables, table_key
@@ -22,29 +24,31 @@ class Plan:
 
     @cached_property
     def method(self) -> str:
-        """A digest of what is done to every cell's data."""
-        recipe = self.recipe
-        pieces = [
-            (
-                label,
-                piece.model_dump()
-                if hasattr(piece, "model_fields_set")
-                else identity.object_digest(piece),
-            )
-            for label, piece in (*recipe.models.items(), *recipe.procedures.items())
-        ]
-        own = {"replications", *SECTIONS}
-        return identity.digest(recipe.settings.model_dump(exclude=own), pieces)
+        """A digest of the settings that every cell shares."""
+        return identity.digest(self.recipe.settings.model_dump(exclude={"replications", *SECTIONS}))
 
     @cached_property
     def cell_digests(self) -> list[str]:
-        """Of how each cell's data come about."""
+        """Of how each cell's data come about, and what is done to them."""
         tables = {key: digest_of(table.columns) for key, table in self.tables.items()}
+        known: dict[int, Any] = {}
+
+        def described(piece: Any) -> Any:
+            if id(piece) not in known:
+                built_in = isinstance(piece, Table)
+                known[id(piece)] = piece.model_dump() if built_in else identity.object_digest(piece)
+            return known[id(piece)]
+
         return [
             identity.digest(
-                plan.seed,
+                plan.seeds,
                 [tables[table_key(p)] for p in plan.cell.populations.values() if p.table],
-                [identity.object_digest(truth) for truth in plan.own_truths.values()],
+                [described(truth) for truth in plan.own_truths.values()],
+                [(label, described(model)) for label, model in plan.methods.models.items()],
+                [
+                    (label, described(procedure))
+                    for label, procedure in plan.methods.procedures.items()
+                ],
             )
             for plan in self.cells
         ]

@@ -2,7 +2,8 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from simcount import limits
 from simcount.analysis.protocols import load
@@ -10,7 +11,7 @@ from simcount.config.grid import Cell, axes, cells
 from simcount.config.models import Custom, Integrated, Model, Plugin
 from simcount.config.population import EXPOSURE
 from simcount.config.schema import checked, plain
-from simcount.config.settings import SAMPLES, Settings
+from simcount.config.settings import SAMPLES, Methods, Settings
 from simcount.data.design import TermKey
 from simcount.data.expressions import parse_expression
 from simcount.data.formula import Formula, parse_formula
@@ -25,10 +26,20 @@ from simcount.statistics.evaluate import own_coordinates
 from simcount.study import identity
 from simcount.study.designs import check_columns, plan_design
 from simcount.study.plan import SECTIONS, Plan
-from simcount.study.recipe import CellPlan, ModelInCell, Recipe, Tables, truths_of
+from simcount.study.recipe import (
+    CellPlan,
+    LoadedMethods,
+    ModelInCell,
+    Recipe,
+    Seeds,
+    Tables,
+    truths_of,
+    with_intercepts,
+)
 from simcount.study.sizing import block_plan
 from simcount.study.sources import Source, importable, load_tables
-from simcount.truth.coefficients import beside_offsets, parse_term
+from simcount.truth.coefficients import parse_term
+from simcount.truth.projection import true_values
 from simcount.truth.sample import Truth
 
 _RESERVED_BY_XARRAY = ("method", "drop", "tolerance")
@@ -62,6 +73,29 @@ def _check_axis_names(names: list[str]) -> None:
         raise InputError(f"vary.{name}: the result already uses this name. Try {f'true_{name}'!r}.")
 
 
+def _procedures(methods: Methods) -> dict[str, Any]:
+    given: dict[str, Any] = methods.procedures
+    own = [label for label, spec in methods.models.items() if isinstance(spec, Custom)]
+    if not given:
+        given = {"plugin": Plugin(kind="plugin")} if own else {}
+        return given | {"integrated": Integrated(kind="integrated")}
+    if own and not any(
+        getattr(spec, "kind", "") in ("plugin", "conformal") for spec in given.values()
+    ):
+        raise InputError(
+            f"procedures: your model {own[0]!r} is measured under a 'plugin' procedure. Add one."
+        )
+    return given
+
+
+class _Loaded(NamedTuple):
+    """A cell's methods, with users' own as objects."""
+
+    models: dict[str, Any]
+    procedures: dict[str, Any]
+    formulas: dict[str, Formula]
+
+
 class _Planner:
     def __init__(self, source: Source, allow_code: bool) -> None:
         self.source, self.allow_code = source, allow_code
@@ -71,36 +105,28 @@ class _Planner:
         if "test" not in settings.samples:
             raise InputError("samples: the test sample cannot be left out. Add 'test'.")
         self.statistics = chosen(settings, Needs.REAL_DATA)
-        self.models = {
-            label: self._loaded(spec, "fit", f"models.{label}")
-            for label, spec in settings.models.items()
-        }
-        self.procedures = {
-            label: self._loaded(spec, "forecast", f"procedures.{label}")
-            for label, spec in self._procedures().items()
-        }
-        self.formulas = {
-            label: self._formula(label, model)
-            for label, model in self.models.items()
-            if isinstance(model, Model)
-        }
+        self.grid = list(cells(settings))
+        self._methods: dict[int, _Loaded] = {}
         self.terms: dict[TermKey, tuple[int, str]] = {}
         self.strata: dict[str, None] = {}
 
-    def _procedures(self) -> dict[str, Any]:
-        given: dict[str, Any] = self.settings.procedures
-        own = [label for label, spec in self.settings.models.items() if isinstance(spec, Custom)]
-        if not given:
-            given = {"plugin": Plugin(kind="plugin")} if own else {}
-            return given | {"integrated": Integrated(kind="integrated")}
-        if own and not any(
-            getattr(spec, "kind", "") in ("plugin", "conformal") for spec in given.values()
-        ):
-            raise InputError(
-                f"procedures: your model {own[0]!r} is measured under a 'plugin' procedure. "
-                "Add one."
-            )
-        return given
+    def methods(self, cell: Cell) -> _Loaded:
+        if (which := id(cell.methods)) not in self._methods:
+            models = {
+                label: self._loaded(spec, "fit", f"models.{label}")
+                for label, spec in cell.methods.models.items()
+            }
+            procedures = {
+                label: self._loaded(spec, "forecast", f"procedures.{label}")
+                for label, spec in _procedures(cell.methods).items()
+            }
+            formulas = {
+                label: self._formula(label, model)
+                for label, model in models.items()
+                if isinstance(model, Model)
+            }
+            self._methods[which] = _Loaded(models, procedures, formulas)
+        return self._methods[which]
 
     def _loaded(self, spec: Any, method: str, key: str) -> Any:
         if getattr(spec, "custom", None) is None:
@@ -110,11 +136,6 @@ class _Planner:
 
     def _formula(self, label: str, model: Model) -> Formula:
         with _under(f"models.{label}.formula: "):
-            if model.formula.startswith("$"):
-                raise InputError(
-                    f"{model.formula!r} works only under truth, train and test. List each "
-                    "model instead."
-                )
             truth = self.settings.truth
             table = truth.get("table")
             listed = table.get("columns", []) if isinstance(table, dict) else []
@@ -125,8 +146,8 @@ class _Planner:
                 )
         return formula
 
-    def _tables(self, grid: list[Cell]) -> Tables:
-        populations = [p for cell in grid for p in cell.populations.values() if p.table]
+    def _tables(self) -> Tables:
+        populations = [p for cell in self.grid for p in cell.populations.values() if p.table]
         if not populations:
             return {}
         texts = {self.settings.by, *(p.select for p in populations)}
@@ -137,25 +158,28 @@ class _Planner:
             for term in p.coefficients
             for piece in parse_term(term)
         ]
-        clusters = {m.cluster for m in self.models.values() if isinstance(m, Model) and m.cluster}
+        methods = [self.methods(cell) for cell in self.grid]
+        models = [model for own in methods for model in own.models.values()]
+        formulas = [formula for own in methods for formula in own.formulas.values()]
+        clusters = {m.cluster for m in models if isinstance(m, Model) and m.cluster}
         wanted = {name for e in expressions for name in e.variables} | clusters
-        wanted |= {name for formula in self.formulas.values() for name in formula.covariates}
+        wanted |= {name for formula in formulas for name in formula.covariates}
         wanted |= {name for p in populations if p.table for name in p.table.columns}
-        labels = clusters.union(*(formula.declared_labels for formula in self.formulas.values()))
-        return load_tables(self.source, grid, sorted(wanted - {EXPOSURE}), labels)
+        labels = clusters.union(*(formula.declared_labels for formula in formulas))
+        return load_tables(self.source, self.grid, sorted(wanted - {EXPOSURE}), labels)
 
-    def _model_in_cell(self, label: str, cell: Cell, truths: dict[str, Truth]) -> ModelInCell:
+    def _terms(self, label: str, cell: Cell, truths: dict[str, Truth]) -> ModelInCell:
+        methods = self.methods(cell)
+        model = methods.models[label]
         with _under(f"models.{label}.formula: ", cell):
-            design = plan_design(self.formulas[label], truths)
+            design = plan_design(methods.formulas[label], truths)
             terms = len(design.names)
             limits.DESIGN.check(terms * max(p.rows for p in cell.populations.values()))
-        for name, spec in self.procedures.items():
+        for name, spec in methods.procedures.items():
             limits.DRAWN.check(
                 terms * getattr(spec, "draws", getattr(spec, "refits", 0)), f"procedures.{name}"
             )
-        if (cluster := self.models[label].cluster) and any(
-            cluster not in t.example for t in truths.values()
-        ):
+        if (cluster := model.cluster) and any(cluster not in t.example for t in truths.values()):
             raise InputError(
                 f"models.{label}.cluster: there is no column {cluster!r}. A truth with "
                 "clusters has 'cluster'."
@@ -169,43 +193,47 @@ class _Planner:
             self.terms.setdefault(key, (len(self.terms), name))[0]
             for key, name in zip(keys, design.names, strict=True)
         ]
-        true = truths["train"].true_coefficients(design)
-        return ModelInCell(
-            design, places, beside_offsets(true, design, self.models[label].exposure)
-        )
+        with _under("truth.", cell):
+            training = truths["train"]
+            true = true_values(training.coefficients, design, model.exposure, training.probe)
+        return ModelInCell(design, places, true)
 
-    def _prepare(
-        self, cell: Cell, tables: Tables
-    ) -> tuple[str, dict[str, Any], dict[str, ModelInCell]]:
-        seed = identity.data_seed(self.settings.seed, cell)
+    def _prepare(self, cell: Cell, tables: Tables) -> CellPlan:
+        """Its blocks are sized later, once the whole study's terms are known."""
+        unread = {name: str(label) for name, label in cell.unread.items()}
+        seed, methods = self.settings.seed, self.methods(cell)
+        seeds = Seeds(identity.data_seed(seed, cell), identity.digest(seed, unread))
         own = {
             sample: self._loaded(p, "draw", "truth.custom")
             for sample, p in cell.populations.items()
             if p.custom is not None
         }
         with _under("truth.", cell):
-            truths = truths_of(cell, seed, own, tables)
+            cell = with_intercepts(cell, seeds, tables)
+            truths = truths_of(cell, seeds, own, tables)
         for truth in truths.values() if self.settings.by else ():
             with _under("by: ", cell):
                 check_columns(by := parse_expression(str(self.settings.by)), truth, labelled=True)
                 self.strata |= dict.fromkeys(levels_of(by.evaluate(truth.example), by.text))
-        return (
-            seed,
-            own,
-            {label: self._model_in_cell(label, cell, truths) for label in self.formulas},
+        terms = {label: self._terms(label, cell, truths) for label in methods.formulas}
+        return CellPlan(
+            cell, seeds, own, LoadedMethods(methods.models, methods.procedures), terms, 0, 0.0
         )
 
     def plan(self) -> Plan:
-        settings, grid = self.settings, list(cells(self.settings))
+        settings, grid = self.settings, self.grid
+        procedures = {tuple(self.methods(cell).procedures) for cell in grid}
+        if len(procedures) > 1:
+            raise InputError("procedures: only some cells have a model of your own, so list them.")
         readings = 3 * len(settings.levels) + len(settings.categories) + settings.bins
         limits.READINGS.check(
             readings * max(p.rows for cell in grid for p in cell.populations.values()), "rows"
         )
-        tables = self._tables(grid)
+        tables = self._tables()
         prepared = [self._prepare(cell, tables) for cell in grid]
         coordinates = own_coordinates(settings) | {
-            "model": list(self.models),
-            "procedure": list(self.procedures),
+            "model": list(prepared[0].methods.models),
+            "procedure": list(prepared[0].methods.procedures),
             "sample": list(SAMPLES),
             "status": list(STATUSES),
             "stratum": list(self.strata),
@@ -220,28 +248,19 @@ class _Planner:
             len(grid) * layout.size * (4 + kept), "keep_replicates" if kept else "vary"
         )
         plans = []
-        for cell, (seed, own, models) in zip(grid, prepared, strict=True):
+        for own in prepared:
             sized = [
-                (m, len(models[label].terms) if label in models else 0)
-                for label, m in self.models.items()
+                (model, len(own.models[label].places) if label in own.models else 0)
+                for label, model in own.methods.models.items()
             ]
-            plans.append(
-                CellPlan(
-                    cell,
-                    seed,
-                    own,
-                    models,
-                    *block_plan(cell, sized, self.procedures.values(), layout.size, readings),
-                )
+            block, seconds = block_plan(
+                own.cell, sized, own.methods.procedures.values(), layout.size, readings
             )
+            plans.append(replace(own, block=block, seconds=seconds))
         # The sections are spelt out in each cell, and a worker has no use for them.
         shared = settings.model_copy(update={key: {} for key in SECTIONS})
         return Plan(
-            self.source,
-            Recipe(shared, self.models, self.procedures, layout),
-            self.axes,
-            plans,
-            tables,
+            self.source, Recipe(shared, *plans[0].methods, layout), self.axes, plans, tables
         )
 
 

@@ -1,9 +1,8 @@
 """All that a worker needs: what the cells share, and what each has of its own."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
-from simcount.arrays import Floats
 from simcount.config.grid import Cell
 from simcount.config.models import Model
 from simcount.config.population import Population
@@ -12,6 +11,8 @@ from simcount.data.design import Design
 from simcount.results.summary import Layout
 from simcount.study.owntruth import OwnTruth
 from simcount.truth.configured import Configured
+from simcount.truth.intercept import has_intercept, solve_intercept, with_intercept
+from simcount.truth.projection import TrueValues
 from simcount.truth.sample import Truth
 from simcount.truth.table import OwnRows
 
@@ -22,7 +23,7 @@ Tables = dict[tuple[str, str | None], OwnRows]
 @dataclass(frozen=True)
 class Recipe:
     settings: Settings
-    # Built-in ones as their settings, and users' own as loaded objects.
+    # Those of the first cell.
     models: dict[str, Model | Any]
     procedures: dict[str, Any]
     layout: Layout
@@ -31,21 +32,34 @@ class Recipe:
 @dataclass(frozen=True)
 class ModelInCell:
     design: Design
-    terms: list[int]  # which of the study's terms its columns are
-    true_coefficients: Floats  # of its columns
+    places: list[int]  # which of the study's terms its columns are
+    true: TrueValues
+
+
+class LoadedMethods(NamedTuple):
+    """Built-in ones as their settings, and users' own as loaded objects."""
+
+    models: dict[str, Model | Any]
+    procedures: dict[str, Any]
+
+
+class Seeds(NamedTuple):
+    data: str  # depends on how the data come about, and nothing else
+    design: str  # of a fixed design, which the outcome's parameters do not change
 
 
 @dataclass(frozen=True)
 class CellPlan:
     cell: Cell
-    seed: str  # of its random streams: it depends on how the data come about, and nothing else
+    seeds: Seeds
     own_truths: dict[str, Any]  # by sample, loaded
-    models: dict[str, ModelInCell]
+    methods: LoadedMethods
+    models: dict[str, ModelInCell]  # the built-in ones
     block: int  # replicates computed at once
     seconds: float  # a rough guess at one replicate's time
 
     def truths(self, tables: Tables) -> dict[str, Truth]:
-        return truths_of(self.cell, self.seed, self.own_truths, tables)
+        return truths_of(self.cell, self.seeds, self.own_truths, tables)
 
 
 def table_key(population: Population) -> tuple[str, str | None]:
@@ -53,12 +67,35 @@ def table_key(population: Population) -> tuple[str, str | None]:
     return population.table.path, population.table.exposure
 
 
-def truths_of(cell: Cell, seed: str, own: dict[str, Any], tables: Tables) -> dict[str, Truth]:
+def _table_of(population: Population, tables: Tables) -> OwnRows | None:
+    return tables[table_key(population)] if population.table else None
+
+
+def with_intercepts(cell: Cell, seeds: Seeds, tables: Tables) -> Cell:
+    """With the intercept that each `mean_count` asks for. Test rows keep the training one."""
+    populations, intercept = dict(cell.populations), None
+    for sample, population in cell.populations.items():
+        if population.mean_count:
+            table = _table_of(population, tables)
+            intercept = solve_intercept(population, table, f"{seeds.design} {sample}")
+        if intercept is not None and not has_intercept(population):
+            populations[sample] = with_intercept(population, intercept)
+    return replace(cell, populations=populations)
+
+
+def truths_of(cell: Cell, seeds: Seeds, own: dict[str, Any], tables: Tables) -> dict[str, Truth]:
     truths: dict[str, Truth] = {}
     for sample, population in cell.populations.items():
+        key, design_key = (f"{seed} {sample}" for seed in seeds)
         if sample in own:
-            truths[sample] = OwnTruth(own[sample], population.rows, sample, f"{seed} {sample}")
+            truths[sample] = OwnTruth(own[sample], population, sample, key)
         else:
-            table = tables[table_key(population)] if population.table else None
-            truths[sample] = Configured(population, table, f"{seed} {sample}")
+            training = truths.get("train")
+            truths[sample] = Configured(
+                population,
+                _table_of(population, tables),
+                key,
+                design_key,
+                training if isinstance(training, Configured) else None,
+            )
     return truths

@@ -34,11 +34,11 @@ class Outcome(NamedTuple):
 
 def _summarize(block: Block) -> Summary:
     block.measure_truth()
-    for model, (label, spec) in enumerate(block.recipe.models.items()):
+    for model, (label, spec) in enumerate(block.plan.methods.models.items()):
         if not isinstance(spec, Model):
             run_own_model(block, model, spec)
         elif fitted := block.fit(model, label, spec):
-            for index, procedure in enumerate(block.recipe.procedures.values()):
+            for index, procedure in enumerate(block.plan.methods.procedures.values()):
                 if isinstance(procedure, BuiltIn):
                     block.forecast(model, index, procedure, *fitted)
                 else:

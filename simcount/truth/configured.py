@@ -1,49 +1,72 @@
 """The truth that a config describes."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property, partial
 
 import numpy as np
 
 from simcount import limits
-from simcount.arrays import Floats
+from simcount.arrays import Floats, Ints
 from simcount.config import covariates as specs
-from simcount.config.population import CLUSTER, EXPOSURE, Population
+from simcount.config.population import CLUSTER, EXPOSURE, Clusters, Population
 from simcount.data.columns import Column, Columns, Labels, like, recycled, take, values_of
-from simcount.data.design import Design
 from simcount.data.expressions import parse_expression
 from simcount.errors import InputError, suggestion
 from simcount.streams import generator
 from simcount.truth.coefficients import TrueCoefficients
-from simcount.truth.covariates import Shape, Source, correlation_root, draw_all
-from simcount.truth.outcomes import cluster_numbers, draw_outcomes, marginal
+from simcount.truth.covariates import (
+    Shape,
+    Source,
+    cluster_codes,
+    correlation_root,
+    draw_all,
+    spread_evenly,
+    with_even_shares,
+)
+from simcount.truth.dependence import Normals, draw_effects, draw_normals
+from simcount.truth.outcomes import draw_outcomes, marginal
 from simcount.truth.sample import Sample, batch_size
 from simcount.truth.table import OwnRows
 
 _MOST_ROUNDS = 20_000
+_REPRESENTATIVE_ROWS = 2**16
+_DISCRETE = (specs.Bernoulli, specs.Categorical, specs.Balanced)
 
 
 def _example_of(spec: specs.Marginal) -> Column:
-    if isinstance(spec, specs.Categorical):
+    if isinstance(spec, specs.Categorical | specs.Balanced) and spec.levels:
         return Labels(np.arange(len(spec.levels))[None], tuple(spec.levels))
-    return np.array([[0.0, 1.0] if isinstance(spec, specs.Bernoulli) else [1.0, 2.0]])
+    if isinstance(spec, _DISCRETE):
+        return np.array([[0.0, 1.0]]).clip(spec.min or 0, spec.max)
+    return np.array([[1.0, 2.0]])
 
 
 class Configured:
-    def __init__(self, population: Population, table: OwnRows | None, key: str) -> None:
-        """`key` seeds every random stream."""
-        self.rows, self._population, self._key = population.rows, population, key
-        self._marginals = dict(population.covariates)
-        if population.exposure:
-            self._marginals[EXPOSURE] = population.exposure
+    def __init__(
+        self,
+        population: Population,
+        table: OwnRows | None,
+        key: str,
+        design_key: str,
+        training: "Configured | None" = None,
+    ) -> None:
+        """`design_key` seeds a fixed design, and `key` every other random stream. A test sample
+        may carry on from its `training` sample."""
+        self.rows, self._population, self._source_table = population.rows, population, table
+        self._key, self._design_key, self._training = key, design_key, training
+        self._marginals = population.marginals
+        self._per_cluster = {n: s for n, s in self._marginals.items() if s.per == "cluster"}
+        per_row = {n: s for n, s in self._marginals.items() if s.per == "row"}
+        self._balanced = {n: s for n, s in per_row.items() if isinstance(s, specs.Balanced)}
+        self._independent = {n: s for n, s in per_row.items() if n not in self._balanced}
         # A covariate given as a distribution replaces the table's column of that name.
         table = table or OwnRows({}, {}, 0)
         self._table = {n: values for n, values in table.columns.items() if n not in self._marginals}
         self._table_rows, self._table_values = table.rows, table.distinct
-        two_valued = (specs.Bernoulli, specs.Categorical)
         self.discrete = {
             *self._table,
-            *(n for n, s in self._marginals.items() if isinstance(s, two_valued)),
+            *(n for n, s in self._marginals.items() if isinstance(s, _DISCRETE)),
         }
         self.coefficients = TrueCoefficients(
             population.coefficients, self.example, population.zero_inflation
@@ -62,6 +85,8 @@ class Configured:
         population = self._population
         for group in population.correlation:
             correlation_root(group)
+        if self._shares_clusters and not (self._training and self._training._cluster_count):
+            raise InputError("clusters: same = true needs a training sample that has clusters.")
         if population.table and not population.table.resample:
             if population.select:
                 raise InputError(
@@ -85,12 +110,17 @@ class Configured:
                     raise InputError(
                         f"select: it would repeat points of the grid {name!r}. Move its ends."
                     )
+                if name in self._per_cluster or name in self._balanced:
+                    raise InputError(
+                        f"select: {name!r} is given out once the rows are chosen, since it is "
+                        "balanced or per cluster. Change its own distribution."
+                    )
             kept = condition.evaluate(self.example)
             if condition.learns or np.ndim(kept) != 2 or kept.dtype != bool:
                 raise InputError(f"select: {population.select!r} is not a condition like 'x1 > 0'.")
 
     def _candidates(self, source: Source, shape: Shape) -> dict[str, Column]:
-        columns = draw_all(self._marginals, self._population.correlation, source, shape)
+        columns = draw_all(self._independent, self._population.correlation, source, shape)
         if table := self._population.table:
             if table.resample:
                 chosen = source("(table)").integers(self._table_rows, size=shape)
@@ -123,12 +153,80 @@ class Configured:
                 break
         raise InputError(f"select: {condition.text!r} keeps fewer than 1 row in 2,000. Widen it.")
 
-    def _covariates(self, source: Source, replicates: int) -> dict[str, Column]:
-        draw = self._selected if self._population.select else self._candidates
-        columns = draw(source, (replicates, self.rows))
+    @cached_property
+    def _cluster_count(self) -> int:
+        return int(cluster_codes(self._population)[-1]) + 1 if self._population.clusters else 0
+
+    @property
+    def _shares_clusters(self) -> bool:
+        clusters = self._population.clusters
+        return bool(clusters and clusters.same and self._training)
+
+    @cached_property
+    def _cluster_numbers(self) -> Ints:
+        """Test rows go round the training clusters, or else have numbers of their own."""
+        codes = cluster_codes(self._population)
+        seen = self._training._cluster_count if self._training else 0
+        return codes % seen if self._shares_clusters else codes + seen
+
+    def _of_clusters(self, source: Source, replicates: int) -> dict[str, Column]:
+        shape = replicates, self._cluster_count
+        return draw_all(self._per_cluster, self._population.correlation, source, shape)
+
+    def _of_rows(self, source: Source, replicates: int) -> dict[str, Column]:
+        shape = replicates, self.rows
+        columns = (self._selected if self._population.select else self._candidates)(source, shape)
+        columns |= draw_all(dict(self._balanced), [], source, shape)
         if self._population.clusters:
-            columns[CLUSTER] = np.tile(cluster_numbers(self._population), (replicates, 1))
-        return columns
+            codes = cluster_codes(self._population)
+            if self._shares_clusters:
+                codes = self._cluster_numbers
+            columns |= take(self._of_clusters(source, replicates), (slice(None), codes))
+            columns[CLUSTER] = np.tile(self._cluster_numbers.astype(np.float64), (replicates, 1))
+        order = dict.fromkeys([*self._table, *self._marginals, *columns])
+        return {name: columns[name] for name in order}
+
+    def _design(
+        self, draw: Callable[[Source, int], dict[str, Column]], source: Source, replicates: int
+    ) -> dict[str, Column]:
+        if not self._population.fixed_design:
+            return draw(source, replicates)
+        once = draw(partial(generator, self._design_key), 1)
+        return take(once, np.zeros(replicates, np.int64))
+
+    def probe(self, rows: int) -> Columns:
+        population = self._population
+        if population.table and not population.table.resample:
+            rows = self.rows
+        even = {name: with_even_shares(spec) for name, spec in self._marginals.items()}
+        changes: dict[str, object] = {
+            "rows": rows,
+            "exposure": even.pop(EXPOSURE, None),
+            "covariates": even,
+        }
+        if population.clusters:
+            changes["clusters"] = Clusters(rows=1, sd=0.0)
+        wide = Configured(population.model_copy(update=changes), self._source_table, "", "")
+        return wide._of_rows(partial(generator, "probe"), 1)
+
+    def representative_rows(self) -> Columns:
+        """Rows whose averages are those of the population."""
+        population = self._population
+        if population.fixed_design:
+            return self._design(self._of_rows, generator, 1)
+        repeats = -(-_REPRESENTATIVE_ROWS // max(self._table_rows, 1))
+        from_table = np.arange(max(self._table_rows, 1)).repeat(repeats)
+        columns: dict[str, Column] = {EXPOSURE: np.ones((1, len(from_table)))}
+        columns |= take(self._table, (slice(None), from_table))
+        columns |= spread_evenly(population, len(from_table))
+        if population.clusters:
+            columns[CLUSTER] = np.resize(self._cluster_numbers.astype(float), (1, len(from_table)))
+        if not population.select:
+            return columns
+        kept = parse_expression(population.select).evaluate(columns)[0]
+        if not kept.any():
+            raise InputError(f"select: {population.select!r} keeps no row. Widen it.")
+        return take(columns, (slice(None), kept))
 
     def _means(self, columns: Columns, shape: Shape) -> Floats:
         exposure = values_of(columns[EXPOSURE])
@@ -153,27 +251,54 @@ class Configured:
             )
         return mean
 
-    def sample(self, start: int, stop: int) -> Sample:
-        batch, first = divmod(start, batch_size(self._population))
-        # Each stream fills replicates in order, so stopping early changes none of them.
-        replicates = first + stop - start
-        source = partial(generator, self._key, batch)
-        if self._population.fixed_design:
-            design = self._covariates(partial(generator, self._key, "fixed"), 1)
-            columns = take(design, np.zeros(replicates, np.int64))
-        else:
-            columns = self._covariates(source, replicates)
-        population, mean = self._population, self._means(columns, (replicates, self.rows))
-        y = draw_outcomes(population, mean, source)
-        marginal_mean = mean * (1 - population.zero_inflation)
-        whole = Sample(columns, y, marginal_mean, lambda index: marginal(population, mean[index]))
-        return whole.take(slice(first, None)) if first else whole
+    def expected_counts(self, columns: Columns) -> Floats:
+        rows = columns[EXPOSURE].shape[1]
+        return self._means(columns, (1, rows)) * (1 - self._population.zero_inflation)
 
-    def true_coefficients(self, design: Design) -> Floats:
-        return self.coefficients.for_design(design)
+    def _streams(self, start: int, stop: int) -> tuple[Source, int]:
+        """And how many replicates to draw from them, of which these are the last. Each stream
+        fills replicates in order, so stopping early changes none of them."""
+        batch, first = divmod(start, batch_size(self._population))
+        return partial(generator, self._key, batch), first + stop - start
+
+    def _inherited(self, start: int, stop: int) -> tuple[Normals, dict[str, Column]]:
+        """What the training sample passes on: its clusters, and where its series had got to."""
+        training, serial = self._training, self._population.serial
+        if not (training and (self._shares_clusters or serial)):
+            return Normals(), {}
+        source, replicates = training._streams(start, stop)
+        # Replicates before `start` are drawn only to be dropped, so any values will do for them.
+        ours = np.arange(replicates - self._streams(start, stop)[1], replicates).clip(0)
+        clusters, series = draw_normals(training._population, source, replicates, Normals())
+        series = series[ours] if serial and series is not None else None
+        if not self._shares_clusters:
+            return Normals(None, series), {}
+        assert clusters is not None
+        drawn = training._design(training._of_clusters, source, replicates)
+        unchanged = {
+            name: drawn[name][ours][:, self._cluster_numbers]
+            for name, spec in training._per_cluster.items()
+            if self._marginals.get(name) == spec
+        }
+        return Normals(clusters[ours], series), unchanged
+
+    def sample(self, start: int, stop: int) -> Sample:
+        population, (source, replicates) = self._population, self._streams(start, stop)
+        earlier, inherited = self._inherited(start, stop)
+        columns = self._design(self._of_rows, source, replicates) | inherited
+        mean = self._means(columns, (replicates, self.rows))
+        effects = draw_effects(population, source, replicates, earlier)
+        whole = Sample(
+            columns,
+            draw_outcomes(population, mean, effects, source),
+            mean * (1 - population.zero_inflation),
+            lambda index: marginal(population, mean[index], effects and effects.take(index)),
+        )
+        return whole.take(slice(replicates - (stop - start), None))
 
     @property
     def dispersion(self) -> float:
         population = self._population
-        plain = not (population.zero_inflation or population.clusters or population.variance_ratio)
+        plain = not (population.zero_inflation or population.variance_ratio)
+        plain &= not (population.clusters or population.serial)
         return 1 / (population.size or math.inf) if plain else math.nan

@@ -5,15 +5,39 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from simcount.arrays import Floats
+from simcount.arrays import Floats, Ints
 from simcount.config import covariates as specs
-from simcount.config.population import Correlation
+from simcount.config.population import Correlation, Population
 from simcount.data.columns import Column, Labels
 from simcount.distributions.mixture import Mixture
 from simcount.errors import InputError
 
 Shape = tuple[int, int]
 Source = Callable[..., np.random.Generator]  # a generator for each purpose
+
+
+def cluster_codes(population: Population) -> Ints:
+    """Each row's cluster, from 0. Sizes are taken in turn, and the last cluster may fall short."""
+    assert population.clusters
+    ends = np.cumsum(np.minimum(population.clusters.rows, population.rows))
+    turn, place = np.divmod(np.arange(population.rows), ends[-1])
+    return turn * len(ends) + np.searchsorted(ends, place, side="right")
+
+
+def _clipped(spec: specs.Marginal, column: Column) -> Column:
+    if isinstance(column, Labels) or (spec.min is None and spec.max is None):
+        return column
+    return np.clip(column, spec.min, spec.max)
+
+
+def _allocation(spec: specs.Balanced, units: int) -> Ints:
+    """Codes in order, each as many times as rounding allows its share to be met."""
+    ends = np.floor(np.cumsum(spec.shares)[:-1] * units + 0.5 + 1e-9)
+    return np.searchsorted(ends, np.arange(units), side="right")
+
+
+def _allocated(spec: specs.Balanced, codes: Ints) -> Column:
+    return Labels(codes, tuple(spec.levels)) if spec.levels else codes.astype(np.float64)
 
 
 def from_uniform(spec: specs.Marginal, u: Floats) -> Column:
@@ -29,6 +53,8 @@ def from_uniform(spec: specs.Marginal, u: Floats) -> Column:
             return Labels(np.searchsorted(edges, u, side="right"), tuple(spec.levels))
         case specs.Gamma():
             return spec.scale * special.gammaincinv(spec.shape, u)
+        case specs.Exponential():
+            return -spec.mean * np.log1p(-u)
         case specs.StudentT():
             return spec.location + spec.scale * special.stdtrit(spec.df, u)
     assert isinstance(spec, specs.Poisson)
@@ -50,6 +76,9 @@ def draw(spec: specs.Marginal, rng: np.random.Generator, shape: Shape) -> Column
             return np.full(shape, spec.value)
         case specs.Grid():
             return np.tile(np.linspace(spec.low, spec.high, shape[1]), (shape[0], 1))
+        case specs.Balanced():
+            in_order = np.tile(_allocation(spec, shape[1]), (shape[0], 1))
+            return _allocated(spec, rng.permuted(in_order, axis=1))
         case specs.Normal() | specs.Lognormal():
             return from_normal(spec, rng.standard_normal(shape))
         case specs.Gamma():
@@ -74,16 +103,58 @@ def correlation_root(group: Correlation) -> Floats:
     return (vectors * np.sqrt(values.clip(0))) @ vectors.T
 
 
+def _joined(groups: list[Correlation], normal: Callable[[str], Floats]) -> dict[str, Floats]:
+    """Correlated normals, from each covariate's independent one."""
+    joined = {}
+    for group in groups:
+        normals = [normal(name) for name in group.covariates]
+        for name, weights in zip(group.covariates, correlation_root(group), strict=True):
+            terms = [weight * z for weight, z in zip(weights, normals, strict=True)]
+            joined[name] = np.sum(terms, axis=0)
+    return joined
+
+
 def draw_all(
     marginals: dict[str, specs.Marginal], groups: list[Correlation], source: Source, shape: Shape
 ) -> dict[str, Column]:
-    joined = {}
-    for group in groups:
-        normals = [source(name).standard_normal(shape) for name in group.covariates]
-        for name, weights in zip(group.covariates, correlation_root(group), strict=True):
-            mixed = np.sum([weight * z for weight, z in zip(weights, normals, strict=True)], axis=0)
-            joined[name] = from_normal(marginals[name], mixed)
+    groups = [group for group in groups if group.covariates[0] in marginals]
+    joined = _joined(groups, lambda name: source(name).standard_normal(shape))
     return {
-        name: joined[name] if name in joined else draw(spec, source(name), shape)
+        name: _clipped(
+            spec,
+            from_normal(spec, joined[name]) if name in joined else draw(spec, source(name), shape),
+        )
         for name, spec in marginals.items()
     }
+
+
+def spread_evenly(population: Population, rows: int) -> dict[str, Column]:
+    """Rows at Sobol points, whose averages err far less than those of as many random rows."""
+    from scipy.stats import qmc  # noqa: PLC0415  Slow to import, and only needed here.
+
+    marginals = population.marginals
+    sobol = qmc.Sobol(max(len(marginals), 1), seed=0).random_base2((rows - 1).bit_length())
+    uniforms = dict(zip(marginals, sobol[:rows].T[:, None], strict=False))
+    normals = {name: special.ndtri(u.clip(1e-15)) for name, u in uniforms.items()}
+    normals |= _joined(population.correlation, normals.__getitem__)
+    columns: dict[str, Column] = {}
+    for name, spec in marginals.items():
+        if isinstance(spec, specs.Constant | specs.Grid | specs.Balanced):
+            units = population.rows if spec.per == "row" else cluster_codes(population)[-1] + 1
+            values = draw(spec, np.random.default_rng(0), (1, units))
+            column = values[:, (uniforms[name][0] * units).astype(np.int64)]
+        else:
+            column = from_normal(spec, normals[name])
+        columns[name] = _clipped(spec, column)
+    return columns
+
+
+def with_even_shares(spec: specs.Marginal) -> specs.Marginal:
+    """The same values, with no level rare, drawn for each row."""
+    changes: dict[str, object] = {"per": "row"}
+    p = getattr(spec, "p", None)
+    if isinstance(p, list):
+        changes["p"] = (np.sign(p) / np.count_nonzero(p)).tolist()
+    elif p and p < 1:
+        changes["p"] = 0.5
+    return spec.model_copy(update=changes)

@@ -10,6 +10,7 @@ from simcount.distributions.mixture import Mixture
 from simcount.kernels.forecasting.parts import LARGEST_MEAN
 from simcount.kernels.forecasting.questions import Survey
 from simcount.truth.covariates import Source
+from simcount.truth.dependence import Effects
 
 
 class Underdispersed(Distribution):
@@ -57,21 +58,16 @@ def _dispersion(population: Population, mean: Floats) -> Floats | float:
     return 1 / (population.size or np.inf)
 
 
-def cluster_numbers(population: Population) -> Floats:
-    assert population.clusters
-    return np.arange(population.rows, dtype=np.float64) // population.clusters.rows
-
-
-def draw_outcomes(population: Population, mean: Floats, source: Source) -> Floats:
-    """`mean` is before any zero inflation."""
+def draw_outcomes(
+    population: Population, mean: Floats, effects: Effects | None, source: Source
+) -> Floats:
+    """`mean` is before any zero inflation or shared effect."""
     if population.family == "underdispersed" and population.variance_ratio:
         counts = Underdispersed(mean, population.variance_ratio).draw(source)
     else:
         dispersion = _dispersion(population, mean)
-        if population.clusters:
-            cluster, sd = cluster_numbers(population).astype(np.int64), population.clusters.sd
-            effects = source("(clusters)").lognormal(-(sd**2) / 2, sd, (len(mean), cluster[-1] + 1))
-            mean = mean * effects[:, cluster]
+        if effects:
+            mean = mean * effects.drawn
         # Inversion is quicker than numpy's samplers, and rounding cannot put it out of step.
         uniform = np.maximum(source("(counts)").random((1, *mean.shape)), 1e-300)
         law = Mixture.of(
@@ -83,18 +79,20 @@ def draw_outcomes(population: Population, mean: Floats, source: Source) -> Float
     return counts
 
 
-def marginal(population: Population, mean: Floats) -> Distribution:
-    """A row's distribution given its covariates, with any cluster effect integrated out."""
+def marginal(population: Population, mean: Floats, effects: Effects | None) -> Distribution:
+    """A row's distribution given its covariates, with effects that are unseen integrated out."""
     counts: Distribution
     if population.family == "underdispersed" and population.variance_ratio:
         counts = Underdispersed(mean, population.variance_ratio)
     else:
         dispersion = np.broadcast_to(_dispersion(population, mean), mean.shape)
-        if population.clusters:
-            sd, each = population.clusters.sd, (len(mean), 1, mean.shape[1])
-            shift, spread = np.full((len(mean), 1, 1), -(sd**2) / 2), np.full(mean.shape, sd)
+        if effects:
             counts = Mixture.of(
-                mean, row_dispersion=dispersion, basis=np.ones(each), shift=shift, spread=spread
+                mean * effects.expected,
+                row_dispersion=dispersion,
+                basis=-(effects.log_sd[:, None] ** 2) / 2,
+                shift=np.ones((len(mean), 1, 1)),
+                spread=effects.log_sd,
             )
         else:
             counts = Mixture.of(mean, row_dispersion=dispersion)

@@ -11,9 +11,9 @@ import pandas as pd
 from simcount.arrays import AnyArray, Floats
 from simcount.config.population import OUTCOME, Population
 from simcount.data.columns import Columns, take
-from simcount.data.design import Design
 from simcount.data.frames import to_frame
 from simcount.distributions.base import Distribution
+from simcount.truth.coefficients import TrueCoefficients
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,11 @@ class Truth(Protocol):
     def sample(self, start: int, stop: int) -> Sample:
         """The data of these replicates. They lie in one batch of `batch_size`."""
 
-    def true_coefficients(self, design: Design) -> Floats: ...
+    @property
+    def coefficients(self) -> TrueCoefficients: ...
+
+    def probe(self, rows: int) -> Columns:
+        """About so many rows, spread over all that a sample could hold."""
 
     @property
     def dispersion(self) -> float:
