@@ -3,7 +3,7 @@
 import contextlib
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,16 +13,32 @@ import xarray as xr
 from simcount.analysis.check import Procedures, run_check
 from simcount.analysis.fitted_study import write_fitted_study
 from simcount.analysis.folds import HoldOut
-from simcount.errors import InputError
+from simcount.analysis.study_files import check_study_path
 from simcount.report.findings import findings
+from simcount.report.recognition import recognize_own_files
 from simcount.results import store
 from simcount.study.checkpoints import Checkpoints
 from simcount.study.planner import plan_study
-from simcount.study.run import refuse_to_lose_results, run_plan, thread_count
+from simcount.study.run import (
+    refuse_to_lose_inputs,
+    refuse_to_lose_results,
+    refuse_what_cannot_be_saved,
+    run_plan,
+    thread_count,
+)
 from simcount.study.sources import Study, open_study
 
 if TYPE_CHECKING:
     from distributed import Client
+
+
+@contextlib.contextmanager
+def _writable(folder: Path, report: bool) -> Iterator[None]:
+    """Hold the folder, having made sure that writing there harms no file of the user's."""
+    with store.claimed(folder):
+        recognize_own_files(folder)
+        store.refuse_to_lose_files(folder, report)
+        yield
 
 
 def _write(result: xr.Dataset, folder: Path, report: bool) -> None:
@@ -66,7 +82,9 @@ def run(
     workers, progress = thread_count(workers), sys.stderr.isatty() if progress is None else progress
     if out is None:
         return run_plan(plan, None, workers, client, progress)
-    with store.claimed(folder := Path(out)):
+    refuse_what_cannot_be_saved(plan)
+    refuse_to_lose_inputs(plan, folder := Path(out))
+    with _writable(folder, report):
         if not overwrite:
             refuse_to_lose_results(plan, folder)
         checkpoints = Checkpoints(folder, plan, overwrite)
@@ -113,8 +131,8 @@ def check(
     >>> result.coverage.sel(procedure="integrated", sample="test").values.round(1).ravel()
     array([0.7, 1. ])
     """
-    if write_study is not None and Path(write_study).suffix.lower() != ".toml":
-        raise InputError(f"A study is written as TOML, so {write_study} must end in .toml.")
+    if write_study is not None:
+        check_study_path(Path(write_study))
     hold_out = HoldOut(split, test, folds, time, cluster, seed)
     measuring = {
         "levels": np.atleast_1d(levels),
@@ -123,14 +141,14 @@ def check(
         "bins": bins,
         "by": by,
     }
-    with contextlib.nullcontext() if out is None else store.claimed(Path(out)):
+    with contextlib.nullcontext() if out is None else _writable(Path(out), report):
+        stored = None if out is None or overwrite else store.stored_attributes(Path(out))
+        if stored is not None and stored.get("kind") != "check":
+            raise store.refuse_to_replace(Path(out or ""), "the result of a study")
         result, validation = run_check(formula, data, exposure, hold_out, measuring, procedures)
         result.attrs["findings"] = "\n".join(findings(result))
-        stored = None if out is None or overwrite else store.stored_attributes(Path(out))
         if stored is not None and stored.get("config") != result.attrs["config"]:
-            raise store.refuse_to_replace(
-                Path(out or ""), "the result of a different check or study"
-            )
+            raise store.refuse_to_replace(Path(out or ""), "the result of a different check")
         if write_study is not None:
             write_fitted_study(
                 validation,

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from simcount.analysis.crossval import CrossValidation
+from simcount.analysis.study_files import OPENING, rows_path, write_study_files
 from simcount.arrays import Floats
 from simcount.config.files import as_toml
 from simcount.config.population import CLUSTER, EXPOSURE
@@ -18,13 +19,11 @@ from simcount.data.design import INTERCEPT
 from simcount.data.frames import to_frame
 from simcount.errors import InputError
 from simcount.models.fits import Fits
-from simcount.results.store import whole
 from simcount.truth.coefficients import TrueCoefficients
 from simcount.truth.table import refuse_reserved_names
 
 _LOG_RATE = "fitted_log_rate"
 _HEADER = """\
-# How well do intervals cover at this design and sample size?
 # The truth is the negative-binomial model that was fitted to the data. Training samples have its
 # very covariates and exposures, and test rows are drawn from them. Run it by: simcount run {name}
 """
@@ -88,8 +87,7 @@ def write_fitted_study(
     if fits.rows.cluster is not None:
         table = table.iloc[fits.rows.cluster[0].argsort(kind="stable")]
         model["cluster"], header = CLUSTER, header + _CLUSTER_NOTE
-    rows_path = path.with_name(f"{path.stem}_rows.parquet")
-    source = {"path": rows_path.name, "exposure": EXPOSURE}
+    source = {"path": rows_path(path).name, "exposure": EXPOSURE}
     config = {
         "seed": validation.seed,
         "replications": int(np.clip(10**7 // len(table), 100, 2000)),
@@ -100,13 +98,5 @@ def write_fitted_study(
         "models": {family: {"family": family, **model} for family in validation.models},
         "procedures": {label: spec.model_dump() for label, spec in validation.procedures.items()},
     }
-    text = f"{header}\n{as_toml(plain(config))}"
-    in_the_way = path.read_bytes() != text.encode() if path.exists() else rows_path.exists()
-    if in_the_way and not overwrite:
-        raise InputError(
-            f"{path} or {rows_path.name} already exists. Choose another name, or pass --overwrite."
-        )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with whole(path) as config_file, whole(rows_path) as rows_file:
-        table.to_parquet(rows_file, index=False)
-        config_file.write_bytes(text.encode())
+    text = f"{OPENING}\n{header}\n{as_toml(plain(config))}"
+    write_study_files(path, text.encode(), table.to_parquet(index=False), overwrite)

@@ -21,7 +21,9 @@ def _output_options(command: ArgumentParser) -> None:
     )
     command.add_argument("--no-report", action="store_true", help="skip report.html")
     command.add_argument(
-        "--overwrite", action="store_true", help="replace a different result or written study"
+        "--overwrite",
+        action="store_true",
+        help="replace a different result or study that simcount wrote",
     )
 
 

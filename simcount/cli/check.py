@@ -2,13 +2,21 @@
 
 from argparse import Namespace
 
+from simcount.analysis.study_files import rows_path
 from simcount.api import check
 from simcount.cli.inputs import open_other, read_training
 from simcount.cli.output import print_text, print_written, results_folder
+from simcount.files import refuse_to_replace_inputs
 from simcount.report.terminal import summary
+from simcount.results import store
 
 
 def main(arguments: Namespace) -> None:
+    folder = results_folder(arguments, arguments.data)
+    outputs = [folder / name for name in store.FILES]
+    if arguments.write_study:
+        outputs += [arguments.write_study, rows_path(arguments.write_study)]
+    refuse_to_replace_inputs(outputs, [path for path in (arguments.data, arguments.test) if path])
     roles, data = read_training(arguments, [arguments.split, arguments.time, arguments.by])
     test = None
     if arguments.test:
@@ -32,7 +40,7 @@ def main(arguments: Namespace) -> None:
         test=test,
         levels=arguments.level or [0.95],
         procedures=arguments.procedure,
-        out=(folder := results_folder(arguments, arguments.data)),
+        out=folder,
         report=not arguments.no_report,
         **{name: getattr(arguments, name) for name in passed_on},
     )

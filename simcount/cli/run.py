@@ -1,6 +1,7 @@
 """`simcount run`."""
 
 import contextlib
+import logging
 from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
@@ -11,7 +12,7 @@ from simcount.errors import InputError
 from simcount.report.terminal import summary
 from simcount.study.pilot import pilot
 from simcount.study.planner import plan_study
-from simcount.study.run import thread_count
+from simcount.study.run import refuse_what_cannot_be_saved, thread_count
 from simcount.study.sources import open_study
 
 _MOST_CELLS_LISTED = 50
@@ -30,8 +31,13 @@ def _client(address: str | None) -> Iterator[Any]:
         raise InputError(
             f"--scheduler: cannot reach a dask scheduler at {address!r}: {error}"
         ) from None
-    with client:
-        yield client
+    # dask would log its own tracebacks of a lost scheduler, beside our one line.
+    logging.disable(logging.ERROR)
+    try:
+        with client:
+            yield client
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def _duration(seconds: float) -> str:
@@ -42,6 +48,7 @@ def _duration(seconds: float) -> str:
 
 def _dry_run(arguments: Namespace, client: Any) -> None:
     plan = plan_study(open_study(arguments.study), arguments.replications, arguments.allow_code)
+    refuse_what_cannot_be_saved(plan)
     workers = max(sum(client.nthreads().values()), 1) if client else thread_count(arguments.workers)
     lines = [
         f"Cells: {len(plan.cells):,}, each of {plan.recipe.settings.replications:,} replicates"

@@ -63,6 +63,9 @@ class Settings(Measures):
         ["train", "test"], description='`["test"]` skips the in-sample statistics.'
     )
     keep_replicates: bool = Field(False, description="Also store every replicate's values.")
+    keep_table_rows: bool = Field(
+        False, description="Store the columns used from your `table` in the result."
+    )
     vary: dict[str, Any] = Field({}, description="The settings to cross.")
     truth: dict[str, Any] = Field(description="How the data come about.")
     train: dict[str, Any] = Field(description="`rows`, and whatever differs from `[truth]`.")

@@ -1,13 +1,15 @@
 """What the figures share: selection, panels, colours and labels."""
 
+import contextlib
 import functools
 import itertools
 import math
 import textwrap
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ParamSpec
 
-import matplotlib as mpl
+import matplotlib.style
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -26,6 +28,9 @@ _WIDTH = 8.0
 _STYLE: dict[Any, Any] = {
     # Labels are the user's text, and a dollar sign in one is not mathematics.
     "text.parse_math": False,
+    "text.usetex": False,
+    "axes.formatter.use_mathtext": False,
+    "svg.hashsalt": "simcount",
     "font.size": 9,
     "axes.titlesize": 9,
     "figure.titlesize": 10,
@@ -38,12 +43,21 @@ _STYLE: dict[Any, Any] = {
     "lines.linewidth": 1.4,
 }
 Arguments = ParamSpec("Arguments")
+# matplotlib's settings are global, so two threads would each restore the other's.
+_SETTINGS = threading.RLock()
+
+
+@contextlib.contextmanager
+def own_style(from_defaults: bool = False) -> Iterator[None]:
+    """Laid over the user's settings or, for a report, over matplotlib's defaults."""
+    with _SETTINGS, matplotlib.style.context(["default", _STYLE] if from_defaults else _STYLE):
+        yield
 
 
 def styled(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Figure]:
     @functools.wraps(draw)
     def in_style(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Figure:
-        with mpl.rc_context(_STYLE):
+        with own_style():
             return draw(*arguments, **keywords)
 
     return in_style

@@ -11,15 +11,17 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import matplotlib as mpl
 import xarray as xr
 from matplotlib.figure import Figure
 
+from simcount.files import refuse_to_replace_theirs
+from simcount.plot.canvas import own_style
 from simcount.report import tables
-from simcount.report.figures import figures
+from simcount.report.figures import Captioned, figures
 from simcount.report.findings import findings
 from simcount.report.findings_of_study import failure_messages, precision
-from simcount.results.store import REPORT, whole
+from simcount.results import ownership
+from simcount.results.store import REPORT
 from simcount.results.views import is_study, label, varied
 
 _MOST_CELLS = 500
@@ -29,10 +31,7 @@ _MOST_ROWS = 1000
 def _rendered(figure: Figure, kind: str) -> bytes:
     buffer = io.BytesIO()
     undated = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None}}.get(kind)
-    with (
-        warnings.catch_warnings(),
-        mpl.rc_context({"svg.hashsalt": "simcount", "text.parse_math": False}),
-    ):
+    with warnings.catch_warnings():
         # A label in a script that the font lacks still stands whole in the tables.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(buffer, format=kind, dpi=200, metadata=undated)
@@ -77,20 +76,13 @@ def _design(result: xr.Dataset) -> dict[str, str]:
     return design
 
 
-def write_report(
-    result: xr.Dataset,
-    folder: Path,
-    figure_kinds: Collection[str] = (),
-    table_kinds: Collection[str] = (),
-) -> None:
-    """Write the page, and export its figures (png, svg, pdf) and tables (md, csv) beside it."""
-    drawn, exports = list(figures(result)), {}
+def _page(result: xr.Dataset, drawn: list[Captioned]) -> str:
     corner = tables.first_cells(result, _MOST_CELLS)
     template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    page = environment.from_string(template).render(
+    return environment.from_string(template).render(
         study=is_study(result),
         findings=findings(result),
         precision=list(precision(result)) if is_study(result) else [],
@@ -105,19 +97,34 @@ def write_report(
         config=result.attrs["config"],
         versions=json.loads(result.attrs["versions"]),
     )
-    exports[folder / REPORT] = page.encode()
-    for kind in figure_kinds:
-        exports |= {
-            folder / "figures" / f"{one.name}.{kind}": _rendered(one.figure, kind) for one in drawn
-        }
-    for table in (
-        t for make in (*tables.EVERY_KIND, tables.fit_tables) if table_kinds for t in make(result)
-    ):
-        for kind in table_kinds:
-            exports[folder / "tables" / f"{table.name}.{kind}"] = (
-                table.as_csv() if kind == "csv" else table.as_markdown()
-            ).encode()
-    for path, content in exports.items():
-        path.parent.mkdir(exist_ok=True)
-        with whole(path) as temporary:
-            temporary.write_bytes(content)
+
+
+def drawn_files(result: xr.Dataset, figure_kinds: Collection[str]) -> dict[str, bytes]:
+    """The page and its figures, by their paths within a folder of results."""
+    with own_style(from_defaults=True):
+        drawn = list(figures(result))
+        files = {REPORT: _page(result, drawn).encode()}
+        for kind in figure_kinds:
+            files |= {f"figures/{one.name}.{kind}": _rendered(one.figure, kind) for one in drawn}
+    return files
+
+
+def table_files(result: xr.Dataset, kinds: Collection[str]) -> dict[str, bytes]:
+    files = {}
+    for make in (*tables.EVERY_KIND, tables.fit_tables) if kinds else ():
+        for table in make(result):
+            for kind in kinds:
+                text = table.as_csv() if kind == "csv" else table.as_markdown()
+                files[f"tables/{table.name}.{kind}"] = text.encode()
+    return files
+
+
+def write_report(
+    result: xr.Dataset,
+    folder: Path,
+    figure_kinds: Collection[str] = (),
+    table_kinds: Collection[str] = (),
+) -> None:
+    """Write the page, and export its figures (png, svg, pdf) and tables (md, csv) beside it."""
+    refuse_to_replace_theirs(ownership.in_the_way(folder, [REPORT]))
+    ownership.write(folder, drawn_files(result, figure_kinds) | table_files(result, table_kinds))

@@ -1,20 +1,24 @@
 """Run a plan's tasks with dask: on this machine's threads, or on a cluster."""
 
-import functools
+import asyncio
+import contextlib
 import inspect
 import pickle
 import sysconfig
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
 import dask.threaded
-import threadpoolctl
 
 from simcount.errors import InputError
 from simcount.study import identity
+from simcount.study.allocator import insist_on_keeping_freed_memory
+from simcount.study.blas import one_blas_thread
 from simcount.study.plan import Plan
 from simcount.study.progress import Progress
 from simcount.study.recipe import Tables
@@ -27,6 +31,7 @@ if TYPE_CHECKING:
 THREAD_TASK_SECONDS = 0.5
 CLUSTER_TASK_SECONDS = 4.0
 _OVERRUN = 1.5
+_REGISTRY = threading.Lock()
 
 
 def on_threads(plan: Plan, progress: Progress, workers: int) -> None:
@@ -40,15 +45,15 @@ def on_threads(plan: Plan, progress: Progress, workers: int) -> None:
                     # Another thread may yet hand back what it had no time for.
                     changed.wait(0.05)
                     continue
-            outcome = run_task(
-                plan.recipe, pieces, plan.tables, _OVERRUN * THREAD_TASK_SECONDS, stop
-            )
+            with one_blas_thread():
+                outcome = run_task(
+                    plan.recipe, pieces, plan.tables, _OVERRUN * THREAD_TASK_SECONDS, stop
+                )
             with changed:
                 progress.accept(outcome)
                 changed.notify_all()
 
-    # The workers are the parallelism, and BLAS's own threads could change the order of sums.
-    with threadpoolctl.threadpool_limits(1, "blas"), ThreadPoolExecutor(workers) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(workers) as pool:
         try:
             graph = {("simcount", worker): (work,) for worker in range(workers)}
             dask.threaded.get(graph, list(graph), pool=pool)
@@ -56,39 +61,70 @@ def on_threads(plan: Plan, progress: Progress, workers: int) -> None:
             stop.set()
 
 
-@functools.cache
-def _limit_blas() -> None:
-    threadpoolctl.threadpool_limits(1, "blas")
-
-
 def _remote_task(software: str, recipe: bytes, pieces: bytes, tables: Tables) -> Outcome:
+    from distributed import get_worker  # noqa: PLC0415
+
     if software != identity.software():
         raise InputError(
             "A worker has other versions of simcount, numpy, scipy, numba or formulaic than this "
             "machine, and could give other numbers. Install the same ones everywhere."
         )
-    _limit_blas()
-    return run_task(
-        pickle.loads(recipe), pickle.loads(pieces), tables, _OVERRUN * CLUSTER_TASK_SECONDS
-    )
+    if get_worker().nanny:
+        insist_on_keeping_freed_memory()
+    work = pickle.loads(recipe), pickle.loads(pieces), tables
+    with one_blas_thread():
+        return run_task(*work, _OVERRUN * CLUSTER_TASK_SECONDS)
 
 
-def _ship_users_modules(plan: Plan) -> None:
+def _users_modules(plan: Plan) -> set[ModuleType]:
     """Workers may have no copy of a module that is not an installed package."""
+    modules = set()
     own = [truth for cell in plan.cells for truth in cell.own_truths.values()]
     for piece in (*plan.recipe.models.values(), *plan.recipe.procedures.values(), *own):
         module = inspect.getmodule(type(piece))
         file = getattr(module, "__file__", None) or ""
         installed = file.startswith((sysconfig.get_path("purelib"), sysconfig.get_path("stdlib")))
         if module and file and not installed and not module.__name__.startswith("simcount."):
-            cloudpickle.register_pickle_by_value(module)
+            modules.add(module)
+    return modules
+
+
+def _pickled(value: Any, modules: set[ModuleType]) -> bytes:
+    """With the code of these modules. cloudpickle's list of such is left as it was."""
+    with _REGISTRY, contextlib.ExitStack() as undo:
+        for module in modules:
+            if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
+                cloudpickle.register_pickle_by_value(module)
+                undo.callback(cloudpickle.unregister_pickle_by_value, module)
+        return cloudpickle.dumps(value)
+
+
+@contextlib.contextmanager
+def cluster_trouble_explained(client: "Client") -> Iterator[None]:
+    """dask reports a lost scheduler in many ways, by what the client was doing just then."""
+    from distributed import KilledWorker  # noqa: PLC0415
+    from distributed.comm.core import CommClosedError  # noqa: PLC0415
+
+    try:
+        yield
+    except KilledWorker as error:
+        raise ConnectionError(
+            "A task ended every worker that took it. They may have too little memory"
+        ) from error
+    except (Exception, asyncio.CancelledError) as error:
+        cut_off = isinstance(error, CancelledError | asyncio.CancelledError | CommClosedError)
+        if cut_off or client.status != "running":
+            raise ConnectionError(
+                "The dask scheduler was lost, or it cancelled the work"
+            ) from error
+        raise
 
 
 def on_cluster(plan: Plan, progress: Progress, client: "Client") -> None:
     from distributed import as_completed  # noqa: PLC0415  Slow to import, and only needed here.
 
-    _ship_users_modules(plan)
-    recipe = cloudpickle.dumps(plan.recipe)
+    modules = _users_modules(plan)
+    recipe = _pickled(plan.recipe, modules)
     # As a task's result, and not scattered, the tables survive the loss of any worker.
     tables: Any = client.submit(pickle.loads, pickle.dumps(plan.tables)) if plan.tables else {}
     arrivals, workers, recount = as_completed(loop=client.loop), 1, 0.0
@@ -101,7 +137,7 @@ def on_cluster(plan: Plan, progress: Progress, client: "Client") -> None:
             while len(running) < 2 * workers and (
                 pieces := progress.next_task(CLUSTER_TASK_SECONDS, 2 * workers)
             ):
-                arguments = identity.software(), recipe, cloudpickle.dumps(pieces), tables
+                arguments = identity.software(), recipe, _pickled(pieces, modules), tables
                 running.add(future := client.submit(_remote_task, *arguments, pure=False))
                 arrivals.add(future)
             arrived = arrivals.next_batch()
@@ -109,4 +145,5 @@ def on_cluster(plan: Plan, progress: Progress, client: "Client") -> None:
                 progress.accept(outcome)
             running.difference_update(arrived)
     finally:
-        client.cancel(list(running))
+        if client.status == "running":
+            client.cancel(list(running))

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import inspect
+import io
 import json
 import pickle
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
 from simcount.config.grid import Cell
 from simcount.errors import InputError
@@ -47,6 +49,44 @@ def data_seed(seed: int, cell: Cell) -> str:
     return digest(seed, described, {name: str(label) for name, label in cell.unread.items()})
 
 
+class _SteadyPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Gives the same bytes in every process, for a digest and not for loading."""
+
+    def __init__(self, file: io.BytesIO, seen: set[int]) -> None:
+        super().__init__(file)
+        self._seen = seen
+
+    def persistent_id(self, value: Any) -> Any:
+        if isinstance(value, set | frozenset):
+            # Its order follows the hashes of strings, which each process salts anew.
+            if id(value) in self._seen:
+                return "a set that holds itself"
+            members = sorted(_pickled(member, self._seen | {id(value)}) for member in value)
+            state = _pickled(getattr(value, "__dict__", None), self._seen | {id(value)})
+            return repr((type(value).__qualname__, members, state))
+        if value is np.random.mtrand._rand:
+            return "numpy's global generator, which scipy's distributions hold"
+        if inspect.isclass(value) and (
+            value.__module__ == "__main__" or "<locals>" in value.__qualname__
+        ):
+            content = b"".join(_ingredients(value, value.__module__, set(self._seen)))
+            return repr((value.__qualname__, _source(value), content))
+        return None
+
+
+def _pickled(value: Any, seen: set[int]) -> bytes:
+    _SteadyPickler(buffer := io.BytesIO(), seen).dump(value)
+    return buffer.getvalue()
+
+
+def _source(kind: type) -> str:
+    """The file that defines a class, if there is one."""
+    try:
+        return inspect.getsource(inspect.getmodule(kind) or kind)
+    except (OSError, TypeError):
+        return ""
+
+
 def _ingredients(value: Any, module: str, seen: set[int]) -> Iterator[bytes]:
     """A value, and for a class or function of this module, all that it holds or refers to.
 
@@ -61,7 +101,7 @@ def _ingredients(value: Any, module: str, seen: set[int]) -> Iterator[bytes]:
     if not (inspect.isclass(value) or inspect.isfunction(value)):
         # Descriptors and the like cannot be pickled, and hold no settings.
         with contextlib.suppress(TypeError, pickle.PicklingError):
-            yield cloudpickle.dumps(value)
+            yield _pickled(value, seen)
         return
     seen.add(id(value))
     if value.__module__ != module:
@@ -83,14 +123,12 @@ def _ingredients(value: Any, module: str, seen: set[int]) -> Iterator[bytes]:
 
 def object_digest(piece: Any) -> str:
     """A user's object: its state, its class, and the file that defines it."""
-    kind, source = type(piece), ""
-    with contextlib.suppress(OSError, TypeError):
-        source = inspect.getsource(inspect.getmodule(kind) or kind)
+    kind = type(piece)
     try:
-        state = cloudpickle.dumps(getattr(piece, "__dict__", piece))
+        state = _pickled(getattr(piece, "__dict__", piece), set())
     except (TypeError, pickle.PicklingError) as error:
         raise InputError(
             f"{kind.__qualname__} must be picklable, to be copied to workers: {error}."
         ) from None
     content = b"".join([state, *_ingredients(kind, kind.__module__, set())])
-    return digest(kind.__qualname__, source, hashlib.sha256(content).hexdigest())
+    return digest(kind.__qualname__, _source(kind), hashlib.sha256(content).hexdigest())

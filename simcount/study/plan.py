@@ -25,7 +25,8 @@ class Plan:
     @cached_property
     def method(self) -> str:
         """A digest of the settings that every cell shares."""
-        return identity.digest(self.recipe.settings.model_dump(exclude={"replications", *SECTIONS}))
+        apart = {"replications", "keep_table_rows", *SECTIONS}
+        return identity.digest(self.recipe.settings.model_dump(exclude=apart))
 
     @cached_property
     def cell_digests(self) -> list[str]:

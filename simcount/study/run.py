@@ -1,6 +1,7 @@
 """From a plan to its result."""
 
 import sys
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,21 +12,24 @@ from tqdm import tqdm
 
 from simcount.config.files import as_toml
 from simcount.config.models import Model
-from simcount.errors import InputError
-from simcount.results import store
+from simcount.errors import InputError, listing
+from simcount.files import is_among, refuse_to_replace_inputs
+from simcount.results import netcdf, store
 from simcount.results.dataset import mark_by_construction
 from simcount.statistics.evaluate import by_construction
 from simcount.study import identity
 from simcount.study.checkpoints import Checkpoints
-from simcount.study.execute import on_cluster, on_threads
+from simcount.study.execute import cluster_trouble_explained, on_cluster, on_threads
 from simcount.study.plan import Plan
 from simcount.study.progress import Progress
-from simcount.study.sources import table_variables
+from simcount.study.sources import table_files
+from simcount.study.stored_tables import table_notes, table_variables
 
 if TYPE_CHECKING:
     from distributed import Client
 
 _MOST_THREADS = 1024
+_LONGEST_NAME = 255
 
 
 def thread_count(workers: int | None) -> int:
@@ -36,23 +40,55 @@ def thread_count(workers: int | None) -> int:
     return int(workers or CPU_COUNT)
 
 
-def refuse_to_lose_results(plan: Plan, folder: Path) -> None:
-    """A stored result may be replaced only by one that contains it."""
+def refuse_what_cannot_be_saved(plan: Plan) -> None:
+    """Find now what netCDF would refuse, or alter, only once the work is done."""
+    for name in plan.axes:
+        if len(name.encode()) > _LONGEST_NAME:
+            raise InputError(
+                f"vary: the name {name[:20]}... is too long for result.nc, which allows "
+                f"{_LONGEST_NAME} bytes. Shorten it."
+            )
+        if name != (composed := unicodedata.normalize("NFC", name)):
+            raise InputError(
+                f"vary: the name {name!r} has an accent as a separate character, which result.nc "
+                f"cannot hold. Write {composed!r} in composed form (NFC), or without accents."
+            )
+    for name, labels in {**plan.axes, **plan.recipe.layout.coordinates}.items():
+        if labels and not netcdf.can_hold(xr.Dataset(coords={name: (name, labels)})):
+            where = f"vary.{name}" if name in plan.axes else name
+            raise InputError(
+                f"{where}: result.nc cannot hold this name with the labels {listing(labels)}. Use "
+                "plain words, or numbers of under 19 digits."
+            )
+
+
+def _what_would_be_lost(plan: Plan, folder: Path) -> str | None:
     if (stored := store.stored_attributes(folder)) is None:
-        return
+        return None
     cells = stored.get("cell_digests", "").split()
     if stored.get("method_digest") != plan.method or not set(cells) <= set(plan.cell_digests):
-        raise store.refuse_to_replace(
-            folder, "the result of a different study" if stored else "an unreadable result.nc"
-        )
+        return "the result of a different study"
     if stored["software_digest"] != identity.software():
-        raise store.refuse_to_replace(
-            folder, "a result from other versions of simcount or its libraries"
-        )
+        return "a result from other versions of simcount or its libraries"
     if int(stored["replications"]) > plan.recipe.settings.replications:
-        raise store.refuse_to_replace(
-            folder, f"a result with more replications, {stored['replications']}"
-        )
+        return f"a result with more replications, {stored['replications']}"
+    return None
+
+
+def refuse_to_lose_inputs(plan: Plan, folder: Path) -> None:
+    """A result that is run again into its own folder may grow, which loses nothing."""
+    inputs, result = list(table_files(plan.source, plan.tables).values()), folder / store.RESULT
+    if (file := plan.source.file) and (
+        not is_among(result, [file]) or _what_would_be_lost(plan, folder)
+    ):
+        inputs.append(file)
+    refuse_to_replace_inputs([folder / name for name in store.FILES], inputs)
+
+
+def refuse_to_lose_results(plan: Plan, folder: Path) -> None:
+    """A stored result may be replaced only by one that contains it."""
+    if lost := _what_would_be_lost(plan, folder):
+        raise store.refuse_to_replace(folder, lost)
 
 
 def _certain_checks(plan: Plan) -> Iterator[tuple[str, dict[str, str]]]:
@@ -92,7 +128,8 @@ def run_plan(
             if client is None:
                 on_threads(plan, progress, threads)
             else:
-                on_cluster(plan, progress, client)
+                with cluster_trouble_explained(client):
+                    on_cluster(plan, progress, client)
         finally:
             progress.save()
     result = progress.collector.dataset(
@@ -108,4 +145,8 @@ def run_plan(
         software_digest=identity.software(),
     )
     mark_by_construction(result, _certain_checks(plan))
-    return result.assign(table_variables(plan.tables))
+    if plan.tables:
+        folder = checkpoints.results_folder if checkpoints else Path()
+        files = table_files(plan.source, plan.tables)
+        result.attrs["tables"] = table_notes(plan.tables, files, folder)
+    return result.assign(table_variables(plan.tables)) if settings.keep_table_rows else result

@@ -1,25 +1,24 @@
 """Where a study comes from, and the tables and code that it names."""
 
 import contextlib
-import json
 import sys
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
 from simcount.config.files import read_config
 from simcount.config.grid import Cell
 from simcount.config.schema import plain
-from simcount.data.columns import Labels, values_of
+from simcount.data.columns import digest_of
 from simcount.data.frames import as_frame
 from simcount.errors import InputError
 from simcount.results.store import load
 from simcount.study.recipe import Tables, table_key
+from simcount.study.stored_tables import find_table, stored_frames, stored_notes
 from simcount.truth.table import own_rows, read_source
 
 Study = str | Path | Mapping[str, Any] | xr.Dataset
@@ -29,17 +28,29 @@ class Source(NamedTuple):
     config: dict[str, Any]
     folder: Path  # that paths and module names are relative to
     frames: dict[str, pd.DataFrame]  # tables that are already in memory, by their path
+    file: Path | None = None  # that the study was read from
+    # From an earlier result: where its tables were found, and the digest that each must have.
+    found: Mapping[str, Path] = {}
+    digests: Mapping[tuple[str, str | None], str] = {}
+
+    def table_file(self, path: str) -> Path:
+        return self.found.get(path, self.folder / path)
 
 
-def _stored_frames(result: xr.Dataset) -> dict[str, pd.DataFrame]:
-    columns: dict[str, dict[str, Any]] = {}
-    for variable in result.data_vars.values():
-        if "table" in (about := variable.attrs):
-            values: Any = variable.values[: about["rows"]]
-            if "levels" in about:
-                values = pd.Categorical.from_codes(values.astype(int), json.loads(about["levels"]))
-            columns.setdefault(about["table"], {})[about["column"]] = values
-    return {path: pd.DataFrame(own) for path, own in columns.items()}
+def _earlier_study(result: xr.Dataset) -> Source:
+    if result.attrs.get("kind") != "study":
+        raise InputError("Only the result of a study can be run again.")
+    file = Path(result.encoding["source"]) if "source" in result.encoding else None
+    frames = stored_frames(result)
+    absent = [note for note in stored_notes(result) if note.path not in frames]
+    return Source(
+        tomllib.loads(result.attrs["config"]),
+        Path(),
+        frames,
+        file,
+        {note.path: find_table(note, file.parent if file else Path()) for note in absent},
+        {(note.path, note.exposure): note.digest for note in absent},
+    )
 
 
 def _set_frames_aside(
@@ -58,19 +69,17 @@ def _set_frames_aside(
 
 
 def open_study(study: Study) -> Source:
-    """From a TOML file, a dict, or an earlier result, which holds all that it was made from."""
+    """From a TOML file, a dict, or an earlier result."""
     if isinstance(study, str | Path) and Path(study).suffix == ".nc":
         study = load(study)
     if isinstance(study, xr.Dataset):
-        if study.attrs.get("kind") != "study":
-            raise InputError("Only the result of a study can be run again.")
-        return Source(tomllib.loads(study.attrs["config"]), Path(), _stored_frames(study))
+        return _earlier_study(study)
     if isinstance(study, Mapping):
         frames: dict[str, pd.DataFrame] = {}
         return Source(plain(_set_frames_aside(study, frames)), Path(), frames)
     if not isinstance(study, str | Path):
         raise InputError(f"A study is a path or a dict, not {type(study).__name__}.")
-    return Source(read_config(Path(study)), Path(study).parent, {})
+    return Source(read_config(Path(study)), Path(study).parent, {}, Path(study))
 
 
 def load_tables(
@@ -83,31 +92,20 @@ def load_tables(
         if population.table and (key := table_key(population)) not in tables:
             path, exposure = key
             frame = read_source(
-                source.frames.get(path, source.folder / path), wanted, exposure, labels
+                source.frames.get(path, source.table_file(path)), wanted, exposure, labels
             )
             tables[key] = own_rows(frame, exposure, labels, clustered)
+            if key in source.digests and source.digests[key] != digest_of(tables[key].columns):
+                raise InputError(
+                    f"{source.table_file(path)} is not the table that this result was made from: "
+                    "the columns used have changed. To study the new table, run the config."
+                )
     return tables
 
 
-def table_variables(tables: Tables) -> dict[str, xr.Variable]:
-    """The columns that a study used, in the form that `open_study` reads back."""
-    longest = max((table.rows for table in tables.values()), default=0)
-    variables: dict[str, xr.Variable] = {}
-    for (path, _), table in tables.items():
-        for name, column in table.columns.items():
-            about = {
-                "description": "A column of the table of covariates.",
-                "table": path,
-                "column": name,
-                "rows": table.rows,
-            }
-            values = values_of(column)[0]
-            if isinstance(column, Labels):
-                about["levels"] = json.dumps(column.levels)
-            variables[f"table_column_{len(variables)}"] = xr.Variable(
-                "table_row", np.resize(values, longest), about
-            )
-    return variables
+def table_files(source: Source, tables: Tables) -> dict[str, Path]:
+    """By the path that the config gives."""
+    return {path: source.table_file(path) for path, _ in tables if path not in source.frames}
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@ import errno
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
 import tomllib
@@ -124,6 +125,29 @@ def test_a_cluster_needs_no_files(client, tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert simcount.load(tmp_path).fits.sel(status="ok").sum() == 9
+
+
+@pytest.mark.slow
+def test_a_lost_scheduler_is_one_line_and_loses_no_saved_work(tmp_path):
+    serve = (
+        "import distributed, sys\n"
+        "cluster = distributed.LocalCluster(n_workers=1, processes=False, protocol='tcp://', "
+        "host='127.0.0.1', dashboard_address='127.0.0.1:0', silence_logs=50)\n"
+        "print(cluster.scheduler_address, flush=True)\n"
+        "sys.stdin.read()"
+    )
+    (config := tmp_path / "long.toml").write_text(as_toml(plain(LONG | {"replications": 10**7})))
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", serve], **pipes) as cluster:
+        options = ["--out", tmp_path, "--scheduler", cluster.stdout.readline().strip()]
+        process = subprocess.Popen([*COMMAND, "run", config, *options], stderr=subprocess.PIPE)
+        while not saved_at(tmp_path) and process.poll() is None:
+            time.sleep(0.05)
+        cluster.kill()
+    said = process.communicate()[1].decode()
+    assert (process.returncode, "Traceback" in said) == (1, False), said
+    assert "scheduler was lost" in said
+    assert saved_at(tmp_path)
 
 
 def test_more_replications_compute_only_what_is_new(tmp_path, computed):

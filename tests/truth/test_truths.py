@@ -155,7 +155,7 @@ def test_a_fixed_design(fixed):
     assert not first.y.equals(later.y)
 
 
-def test_rows_from_a_table_travel_with_the_result(tmp_path):
+def test_rows_from_a_table_can_travel_with_the_result(tmp_path):
     data = claims(50)
     data.to_csv(tmp_path / "rows.csv", index=False)
     truth = {
@@ -170,7 +170,7 @@ def test_rows_from_a_table_travel_with_the_result(tmp_path):
     assert set(zip(drawn.age, drawn.region, drawn.exposure, strict=True)) <= set(
         zip(data.age, data.region, data.years, strict=True)
     )
-    result = simcount.run(config, out=tmp_path / "out", report=False)
+    result = simcount.run(config | {"keep_table_rows": True}, out=tmp_path / "out", report=False)
     (tmp_path / "rows.csv").unlink()
     assert_same_numbers(simcount.run(tmp_path / "out" / "result.nc"), result)
     config["truth"]["table"] = {"data": data, "exposure": "years"}
