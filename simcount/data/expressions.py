@@ -7,6 +7,7 @@ a stranger cannot run code.
 import ast
 import functools
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +16,7 @@ import numpy as np
 
 from simcount.data.columns import Columns, Labels, as_labels, label_of
 from simcount.data.transforms import TRANSFORMS, Transform
-from simcount.errors import InputError, counted, suggestion
+from simcount.errors import InputError, counted, listing, suggestion
 
 Learnt = dict[str, Transform]
 
@@ -68,15 +69,32 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 }
 _STRUCTURE = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.List, ast.Tuple, ast.keyword)
 _CONSTANTS = {"TRUE": True, "FALSE": False, "pi": np.pi, "np.pi": np.pi}
-_SPELLING = {"^": "**", "as.factor(": "factor(", "!": " not "}
+_SPELLING = {"^": "**", "as.factor(": "factor(", "!": " not ", "%in%": " @ "}
+_SPELLING |= {"Boundary.knots": "Boundary_knots"}
 _SPELLING |= {"&": " and ", "&&": " and ", "|": " or ", "||": " or "}
 QUOTED = r"""`[^`]*`|"[^"]*"|'[^']*'"""
 
 
 def in_python_spelling(text: str) -> str:
     """R's operators, respelt outside quotes. Python would read `x > 0 & z < 1` as a chain."""
-    pattern = rf"{QUOTED}|\^|&&?|\|\|?|!(?!=)|\bas\.factor\("
+    pattern = rf"{QUOTED}|\^|&&?|\|\|?|!(?!=)|%in%|\bas\.factor\(|\bBoundary\.knots(?=\s*=)"
     return re.sub(pattern, lambda found: _SPELLING.get(found[0], found[0]), text)
+
+
+def _vet_factor(name: str, node: ast.Call) -> None:
+    """The second argument of each of these functions means something else."""
+    second = node.args[1] if node.args[1:] else None
+    if isinstance(second, ast.Name | ast.Attribute):
+        if ast.unparse(second) != "Treatment":
+            raise ValueError("only treatment contrasts are supported, and a level goes in quotes")
+        del node.args[1]
+    elif name == "factor" and second and not ast.unparse(second).startswith("Treatment"):
+        node.keywords.append(ast.keyword("levels", node.args.pop(1)))
+    for given in (*node.args[1:2], *(word.value for word in node.keywords if word.arg == "ref")):
+        if isinstance(given, ast.Constant) and type(given.value) in (int, float):
+            raise ValueError(
+                f'in R a number here is a position. For the level, write "{given.value!r}"'
+            )
 
 
 class _Vetter(ast.NodeTransformer):
@@ -96,19 +114,23 @@ class _Vetter(ast.NodeTransformer):
             return ast.Name(str(node.args[0].value))
         if name not in _KNOWN:
             raise ValueError(f"the function {name!r} is not allowed. {suggestion(name, _KNOWN)}")
-        if (
-            name in FACTOR_FUNCTIONS
-            and node.args[1:]
-            and isinstance(node.args[1], ast.Name | ast.Attribute)
-        ):
-            if (contrast := ast.unparse(node.args[1])) == "Treatment":
-                del node.args[1]
-            elif contrast not in _CONSTANTS:
-                raise ValueError(
-                    "only treatment contrasts are supported, and a level goes in quotes"
-                )
+        if name in FACTOR_FUNCTIONS:
+            _vet_factor(name, node)
         arguments = [self.visit(argument) for argument in node.args]
         return ast.Call(ast.Name(name), arguments, [self.visit(word) for word in node.keywords])
+
+    def visit_keyword(self, node: ast.keyword) -> ast.AST:
+        if isinstance(node.value, ast.Name) and node.value.id in ("T", "F"):
+            return ast.keyword(node.arg, ast.Constant(node.value.id == "T"))
+        return self.generic_visit(node)
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        """%in% is spelt @, which binds as tightly except after a product."""
+        if not isinstance(node.op, ast.MatMult):
+            return self.generic_visit(node)
+        if isinstance(node.left, ast.BinOp) and isinstance(node.left.op, ast.Mult | ast.Div):
+            raise ValueError("put a product before %in% in I(), or the comparison in brackets")
+        return ast.Compare(self.visit(node.left), [ast.In()], [self.visit(node.right)])
 
     def visit_Constant(self, node: ast.Constant) -> ast.AST:
         return node
@@ -145,6 +167,10 @@ class Expression:
     def learns(self) -> bool:
         calls = (node for node in ast.walk(self.tree) if isinstance(node, ast.Call))
         return any(ast.unparse(call.func) in TRANSFORMS for call in calls)
+
+    @property
+    def compares(self) -> bool:
+        return any(isinstance(node, ast.Compare) for node in ast.walk(self.tree))
 
     @property
     def spelt(self) -> str:
@@ -193,7 +219,7 @@ class Expression:
                 raise ValueError("it is not one column. A basis such as poly() must stand alone")
             return value
         except (TypeError, ValueError, OverflowError) as error:
-            cause = str(error).replace("<lambda>()", "the function").rstrip(".")
+            cause = re.sub(r"(<lambda>|_as_factor)\(\)", "the function", str(error)).rstrip(".")
             raise InputError(f"Cannot compute {self.text}: {cause}.") from None
 
 
@@ -226,15 +252,40 @@ def _numeric(value: Any) -> Any:
     return value.astype(float) if isinstance(value, np.ndarray) and value.dtype == bool else value
 
 
+def _composed(label: Any) -> str:
+    return unicodedata.normalize("NFC", label_of(label))
+
+
+def _same_labels(left: Labels, right: Any) -> Any:
+    """Whether each row's label is that of another column, or one of some given labels."""
+    levels = tuple(map(_composed, left.levels))
+    if isinstance(right, Labels):
+        both = tuple(dict.fromkeys(levels))
+        theirs = Labels(right.codes, tuple(map(_composed, right.levels)))
+        return Labels(left.codes, levels).codes_among(both) == theirs.codes_among(both)
+    given = right if isinstance(right, list) else [right]
+    if not all(isinstance(value, str | float) for value in given):
+        raise ValueError("labels can be compared only with labels. Put them in quotes")
+    wanted = set(map(_composed, given))
+    return np.array([level in wanted for level in levels])[left.codes]
+
+
 def _compare(operator: ast.cmpop, left: Any, right: Any) -> Any:
+    among = isinstance(operator, ast.In | ast.NotIn)
+    given = right if isinstance(right, list) else [right]
+    if among and any(np.ndim(value) or isinstance(value, Labels) for value in given):
+        raise ValueError("what follows `in` must be a list of values, not a column")
+    if not among and any(isinstance(side, list) and len(side) > 1 for side in (left, right)):
+        raise ValueError("to compare with several values, write `in` or %in%")
+    if isinstance(right, Labels) and not isinstance(left, Labels):
+        left, right = right, left
     if not isinstance(left, Labels):
-        if isinstance(right, str):
-            raise ValueError(f"it compares numbers with the label {right!r}")
+        for label in (value for value in (left, *given) if isinstance(value, str)):
+            raise ValueError(f"it compares numbers with the label {label!r}")
         return _OPERATORS[type(operator)](left, _numeric(right))
-    if not isinstance(operator, ast.Eq | ast.NotEq | ast.In | ast.NotIn):
+    if not (among or isinstance(operator, ast.Eq | ast.NotEq)):
         raise ValueError("labels can be compared only with ==, != and in")
-    wanted = {label_of(value) for value in (right if isinstance(right, list) else [right])}
-    matches = np.array([level in wanted for level in left.levels])[left.codes]
+    matches = _same_labels(left, right)
     return ~matches if isinstance(operator, ast.NotEq | ast.NotIn) else matches
 
 
@@ -242,11 +293,25 @@ def _as_factor(
     column: Any, reference: Any = None, *, ref: Any = None, levels: Any = None
 ) -> Labels:
     labels = as_labels(column if isinstance(column, Labels) else np.asarray(column))
-    chosen = ref if reference is None else reference
-    first = [label_of(level) for level in ([] if chosen is None else [chosen]) + (levels or [])]
+    spellings = {_composed(level): level for level in labels.levels}
     if set(labels.levels) <= {"0", "1"}:
         # Booleans are read as numbers.
-        first = [{"false": "0", "true": "1"}.get(level.lower(), level) for level in first]
+        spellings |= {
+            "False": "0",
+            "FALSE": "0",
+            "false": "0",
+            "True": "1",
+            "TRUE": "1",
+            "true": "1",
+        }
+
+    def named(given: Any) -> list[str]:
+        entries = [] if given is None else given if isinstance(given, list) else [given]
+        return [spellings.get(label, label) for label in map(_composed, entries)]
+
+    if levels is not None and (others := set(labels.present()) - set(named(levels))):
+        raise ValueError(f"its levels leave out {listing(sorted(others))}, which the data have")
+    first = named(ref if reference is None else reference) + named(levels)
     order = tuple(dict.fromkeys([*first, *labels.levels]))
     return Labels(labels.codes_among(order), order)
 
@@ -266,6 +331,8 @@ def _call(node: ast.Call, columns: Columns, learnt: Learnt) -> Any:
         return FUNCTIONS[name](*arguments, **keywords)
     if not arguments or np.ndim(arguments[0]) != 2:
         raise ValueError(f"{name}() needs one column as its first argument")
+    if any(np.ndim(option) > 1 for option in (*arguments[1:], *keywords.values())):
+        raise ValueError(f"{name}() takes one column, and its options must be numbers")
     key = ast.unparse(node)
     if key not in learnt:
         learnt[key] = TRANSFORMS[name](*arguments, **keywords)

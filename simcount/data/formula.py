@@ -2,15 +2,17 @@
 
 import functools
 import itertools
+import operator
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from formulaic.errors import FormulaicError
-from formulaic.parser import DefaultFormulaParser
+from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
 from formulaic.parser.algos import tokenize
-from formulaic.parser.types import Factor, Token
+from formulaic.parser.types import Factor, Operator, OrderedSet, Token
 
 from simcount import limits
 from simcount.arrays import Floats
@@ -33,6 +35,13 @@ class Formula:
     outcome: Expression | None
     terms: tuple[Term, ...]
     offsets: tuple[Expression, ...]
+    written: tuple[str, ...] = ()  # every column that the text names
+
+    @property
+    def removed(self) -> tuple[str, ...]:
+        """The columns that are named only to be taken out."""
+        used = (*self.covariates, *(self.outcome.variables if self.outcome else ()))
+        return tuple(name for name in self.written if name not in used)
 
     @functools.cached_property
     def factors(self) -> dict[str, Expression]:
@@ -69,7 +78,75 @@ class Formula:
         return given
 
 
-_PARSER = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.TWOSIDED)
+def _within(nested: Any, parents: Any) -> Any:
+    """R's a %in% (b + c) is a:b:c. formulaic's would add b and c, as (b + c) / a does."""
+    common = functools.reduce(operator.mul, parents)
+    return OrderedSet(term * common for term in nested)
+
+
+def _unless_empty(combine: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    if not (left and right):
+        raise SyntaxError("all the terms on one side of *, / or %in% are taken out.")
+    return combine(left, right)
+
+
+class _Operators(DefaultOperatorResolver):  # type: ignore[misc]
+    @property
+    def operators(self) -> list[Operator]:
+        usual = super().operators
+        crossing = {own.symbol: own.to_terms for own in usual if own.symbol in ("*", "/")}
+        return [own for own in usual if own.symbol not in (*crossing, "in")] + [
+            Operator(
+                symbol,
+                arity=2,
+                precedence=250 if symbol == "@" else 200,
+                associativity="left",
+                to_terms=functools.partial(_unless_empty, combine),
+            )
+            for symbol, combine in (crossing | {"@": _within}).items()
+        ]
+
+
+_PARSER = DefaultFormulaParser(
+    operator_resolver=_Operators(), feature_flags=DefaultFormulaParser.FeatureFlags.TWOSIDED
+)
+
+
+def _refuse_unlike_r(text: str, tokens: list[Token]) -> None:
+    """What formulaic would accept, and give another meaning than R does."""
+    words = [token.token if token.kind != Token.Kind.NAME else "name" for token in tokens]
+    if "|" in words or "||" in words:
+        raise InputError(
+            f"The formula {text!r} has a | outside I(). There are no random effects or "
+            "second parts. For dependence within groups, name the column as the cluster."
+        )
+    split = next((place for place, word in enumerate(words) if word.startswith("~")), 0)
+    if sum(word not in "()" for word in words[:split]) > 1:
+        raise InputError(
+            f"The formula {text!r} must have one outcome before the ~. Put arithmetic in I()."
+        )
+    depth = 0
+    for before, word, after in zip(["~", *words], words, [*words[1:], "+"], strict=False):
+        depth += (word == "(") - (word == ")")
+        alone = depth == 0 and before[-1] in "~+-" and after[0] in "+-"
+        if word in ("0", "1") and before not in ("^", "**") and not alone:
+            raise InputError(f"In the formula {text!r}, {word} must be a term of its own.")
+        if re.search(r"[-+:*/]-", word) and after not in ("0", "1"):
+            raise InputError(f"The formula {text!r} has {word}. To take a term out, write - alone.")
+
+
+def _with_constants_of_cr(terms: list[Term]) -> list[Term]:
+    """patsy's cr() spans the constant. Ours leaves it out, so the term without cr() supplies it."""
+    found = {frozenset(factor.key for factor in term): term for term in terms}
+    for term in (pending := list(terms)):
+        for spline in term:
+            if spline.function == "cr" and "constraints='center'" not in spline.key:
+                rest = tuple(factor for factor in term if factor is not spline)
+                if (key := frozenset(factor.key for factor in rest)) not in found:
+                    found[key] = rest
+                    pending.append(rest)
+                    limits.TERMS.check(len(pending), "formula")
+    return pending
 
 
 def _refuse_huge_expansion(tokens: list[Token], dotted: int) -> None:
@@ -87,19 +164,14 @@ def _refuse_huge_expansion(tokens: list[Token], dotted: int) -> None:
 def _parse(text: str, available: tuple[str, ...]) -> Formula:
     try:
         tokens = list(tokenize(text))
-        if any(token.token in ("|", "||") for token in tokens):
-            raise InputError(
-                f"The formula {text!r} has a | outside I(). There are no random effects or "
-                "second parts. For dependence within groups, name the column as the cluster."
-            )
+        _refuse_unlike_r(text, tokens)
         typed = [parse_expression(t.token) for t in tokens if t.kind == Token.Kind.PYTHON]
         source = in_python_spelling(text)
         _refuse_huge_expansion(list(tokenize(source)), len(available))
         sides = _PARSER.get_terms(source, context={"__formulaic_variables_available__": available})
-    except (FormulaicError, SyntaxError) as error:
-        raise InputError(
-            f"Cannot read the formula {text!r}: {str(error).splitlines()[0]}"
-        ) from None
+    except (FormulaicError, SyntaxError, StopIteration) as error:
+        cause = str(error).partition("\n")[0] or "a part of it has no terms."
+        raise InputError(f"Cannot read the formula {text!r}: {cause}") from None
     as_typed = {expression.key: expression for expression in reversed(typed)}
 
     def expression(factor: Factor) -> Expression:
@@ -116,16 +188,21 @@ def _parse(text: str, available: tuple[str, ...]) -> Formula:
         raise InputError(f"The formula {text!r} must have one outcome before the ~.")
     products = [tuple(expression(f) for f in term.factors if f.expr != "1") for term in right]
     offsets = [term for term in products if len(term) == 1 and term[0].function == "offset"]
-    terms = sorted((term for term in products if term not in offsets), key=len)
-    # patsy's cr() spans the constant, so its users remove the intercept. Ours leaves it out.
-    alone = [term[0] for term in terms if len(term) == 1]
-    if () not in terms and any(f.function == "cr" and "constraints" not in f.key for f in alone):
-        terms.insert(0, ())
+    kept = {term[0].key for term in offsets}
+    for offset in (own for own in typed if own.function == "offset" and own.key not in kept):
+        raise InputError(
+            f"{offset.text} must be added on its own. To subtract it, write + offset(-...)."
+        )
+    for term in (term for term in products if len({f.key for f in term}) < len(term)):
+        raise InputError(f"{term[0].text} meets itself in a product. Write a square as I(x**2).")
+    terms = sorted(_with_constants_of_cr([t for t in products if t not in offsets]), key=len)
     if not terms:
         raise InputError(f"The formula {text!r} has no terms. For an intercept alone, write 1.")
     limits.TERMS.check(len(terms), "formula")
     outcome = outcomes[0] if outcomes else None
-    return Formula(text, outcome, tuple(terms), tuple(term[0].argument() for term in offsets))
+    named = [token.token for token in tokens if token.kind == Token.Kind.NAME]
+    written = tuple(dict.fromkeys([*named, *(name for own in typed for name in own.variables)]))
+    return Formula(text, outcome, tuple(terms), tuple(t[0].argument() for t in offsets), written)
 
 
 def _with_conditions_as_factors(formula: Formula, is_boolean: Callable[[str], bool]) -> Formula:

@@ -7,21 +7,13 @@ pickled.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from simcount import limits
 from simcount.arrays import Floats
+from simcount.data.splines import bs, cr, ns, whole
 
 Transform = Callable[[Floats], Floats | list[Floats]]
-
-
-def _count(value: float, name: str, least: int = 1) -> int:
-    if value != int(value) or value < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value:g}")
-    limits.TERMS.check(value, name)
-    return int(value)
 
 
 def _mean(x: Floats) -> Floats:
@@ -33,7 +25,7 @@ def _or_one(scale: Floats) -> Floats:
     return np.where(scale > 0, scale, 1.0)
 
 
-def _standardized(mean: Floats, sd: Floats | float, new: Floats) -> Floats:
+def _standardized(mean: Floats | float, sd: Floats | float, new: Floats) -> Floats:
     return (new - mean) / sd
 
 
@@ -41,14 +33,27 @@ def center(x: Floats) -> Transform:
     return partial(_standardized, _mean(x), 1.0)
 
 
-def scale(x: Floats, ddof: float = 1) -> Transform:
+def _spread(deviations: Floats, ddof: float) -> Floats:
+    rows = deviations.shape[1]
+    return _or_one(np.sqrt(_mean(deviations**2) * rows / max(rows - ddof, 1)))
+
+
+def scale(
+    x: Floats, center: bool | float = True, scale: bool | float = True, *, ddof: float = 1
+) -> Transform:
+    """As in R: each option is true, false, or the number to subtract or to divide by."""
+    middle = _mean(x) if center is True else float(center)
+    if scale is True:
+        return partial(_standardized, middle, _spread(x - middle, ddof))
+    return partial(_standardized, middle, 1.0 if scale is False else float(scale))
+
+
+def standardize(x: Floats, center: bool = True, rescale: bool = True, ddof: float = 0) -> Transform:
+    """As in patsy, where the spread is about the mean even if that is not subtracted."""
     mean = _mean(x)
-    sd = _or_one(np.sqrt(_mean((x - mean) ** 2) * x.shape[1] / max(x.shape[1] - ddof, 1)))
-    return partial(_standardized, mean, sd)
-
-
-def standardize(x: Floats) -> Transform:
-    return scale(x, ddof=0)
+    return partial(
+        _standardized, mean if center else 0.0, _spread(x - mean, ddof) if rescale else 1
+    )
 
 
 def _raw_powers(powers: range, new: Floats) -> list[Floats]:
@@ -63,9 +68,9 @@ def _orthogonal(first: float, recurrence: list[tuple[Floats, ...]], new: Floats)
     return basis[2:]
 
 
-def poly(x: Floats, degree: float = 1, raw: bool = False) -> Transform:
+def poly(x: Floats, degree: float = 1, *, raw: bool = False) -> Transform:
     """Polynomials that are orthonormal over the training rows, as in R."""
-    powers = range(1, _count(degree, "the degree") + 1)
+    powers = range(1, whole(degree, "the degree") + 1)
     if raw:
         return partial(_raw_powers, powers)
     recurrence: list[tuple[Floats, ...]] = []
@@ -84,78 +89,6 @@ def poly(x: Floats, degree: float = 1, raw: bool = False) -> Transform:
         recurrence.append((shift, pull, norm, noise * spent))
         before, last = last, following * ~spent / norm
     return partial(_orthogonal, first, recurrence)
-
-
-def _knots(x: Floats, inner: Floats | None, count: int, *ends: float | None) -> Floats:
-    """(knots, replicates, 1), ends included. Unless given, they are at even quantiles."""
-    knots = np.quantile(x, np.linspace(0, 1, 2 + (count if inner is None else len(inner))), axis=1)
-    if inner is not None:
-        knots[1:-1] = np.sort(inner)[:, None]
-    for position, end in zip((0, -1), ends, strict=False):
-        knots[position] = knots[position] if end is None else end
-    return np.sort(knots, axis=0)[:, :, None]
-
-
-def _ratio(top: Floats, bottom: Floats) -> Floats:
-    return top / np.where(bottom > 0, bottom, np.inf)
-
-
-def _b_splines(t: Floats, order: int, include_intercept: bool, new: Floats) -> list[Floats]:
-    inside = np.clip(new, t[0], np.nextafter(t[-1], -np.inf))
-    basis = [1.0 * ((t[i] <= inside) & (inside < t[i + 1])) for i in range(len(t) - 1)]
-    for k in range(1, order):
-        rising = [_ratio(new - t[i], t[i + k] - t[i]) for i in range(len(basis))]
-        basis = [
-            rising[i] * basis[i] + (1 - rising[i + 1]) * basis[i + 1] for i in range(len(basis) - 1)
-        ]
-    return basis if include_intercept else basis[1:]
-
-
-def bs(
-    x: Floats,
-    df: float | None = None,
-    knots: Any = None,
-    degree: float = 3,
-    include_intercept: bool = False,
-    lower_bound: float | None = None,
-    upper_bound: float | None = None,
-) -> Transform:
-    """B-splines. Past the end knots the end polynomials continue, as in R."""
-    order = _count(degree, "the degree") + 1
-    least = order - (not include_intercept)
-    inner = 0 if df is None else _count(df, "df", least) - least
-    breaks = _knots(
-        x, None if knots is None else np.atleast_1d(knots), inner, lower_bound, upper_bound
-    )
-    # Under a constant x, other values must still differ from it, or they would be forecast alike.
-    breaks[-1] += breaks[-1] == breaks[0]
-    t = np.pad(breaks, ((order - 1, order - 1), (0, 0), (0, 0)), mode="edge")
-    return partial(_b_splines, t, order, include_intercept)
-
-
-def _natural_splines(knots: Floats, new: Floats) -> list[Floats]:
-    """Cubic between the knots and linear outside them, in the truncated-power basis."""
-    low, width = knots[0], _or_one(knots[-1] - knots[0])
-    u, places = (new - low) / width, (knots[:-1] - low) / width
-    past_end = np.maximum(u - 1, 0) ** 3
-    bends = [_ratio(np.maximum(u - at, 0) ** 3 - past_end, 1 - at) for at in places]
-    return [u] + [bend - bends[-1] for bend in bends[:-1]]
-
-
-def ns(x: Floats, df: float = 1, knots: Any = None) -> Transform:
-    """Natural cubic splines that span the same curves as R's."""
-    inner = None if knots is None else np.atleast_1d(knots)
-    return partial(_natural_splines, _knots(x, inner, _count(df, "df") - 1))
-
-
-def cr(x: Floats, df: float, constraints: str | None = None) -> Transform:
-    """Natural cubic splines that, with an intercept, span the same curves as patsy's."""
-    if constraints not in (None, "center"):
-        raise ValueError(f"constraints can only be 'center', not {constraints!r}")
-    inner = _count(df, "df", 2) - (1 if constraints else 2)
-    return partial(
-        _natural_splines, np.hstack([_knots(np.unique(row)[None], None, inner) for row in x])
-    )
 
 
 TRANSFORMS: dict[str, Callable[..., Transform]] = {

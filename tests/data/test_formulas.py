@@ -41,6 +41,10 @@ def means(formula, data=DATA, new=NEW):
         "bs(age, knots=[40, 50], degree=2):sex",
         "cr(age, df=4, constraints='center')",
         "cr(age, df=4) - 1",
+        "0 + cr(age, df=4):sex",
+        "0 + cr(age, df=3):years",
+        "0 + cr(age, df=3, constraints='center'):sex",
+        "0 + standardize(age, center=False)",
     ],
 )
 def test_forecasts_match_statsmodels(formula):
@@ -60,6 +64,8 @@ def test_forecasts_match_statsmodels(formula):
         ("relevel(region, ref='north')", "region"),
         ("I(region == 'north') + I(region in ['south'])", "region"),
         ("scale(age)", "age"),
+        ("age %in% sex", "age:sex"),
+        ("I(region %in% c('east', 'south'))", "I(region != 'north')"),
         (
             "I(age > 35 & years < 2.5 | !(band == 1))",
             "I(((age > 35) and (years < 2.5)) or band != 1)",
@@ -160,6 +166,21 @@ def test_a_formula_cannot_run_code(attack, tmp_path):
         ("log(years, 2)", "takes 1 plain argument"),
         ("age | region", "no random effects"),
         ("I(9**9**9**9 * age)", "must be finite"),
+        ("relevel(factor(band), ref=2)", 'a position. For the level, write "2"'),
+        ("factor(band, levels=c(0, 1))", "leave out '2'"),
+        ("age - offset(years)", "added on its own"),
+        (". - polcy", "no column 'polcy' to take out"),
+        ("age + -age", "write - alone"),
+        ("age * (sex - 1)", "a term of its own"),
+        ("age:I(age)", "meets itself"),
+        ("(age - age) * sex", "are taken out"),
+        ("poly(age, years)", "takes one column"),
+        ("I(region == c('east', 'north'))", "several values"),
+        ("I(region == TRUE)", "only with labels"),
+        ("I(region == age)", "only with labels"),
+        ("I(band in ['1'])", "numbers with the label '1'"),
+        ("I(band %in% policy)", "not a column"),
+        ("I(2 * band %in% c(2))", "a product before"),
         ("C(region, Treatment('west'))", "'west' does not occur"),
         (" * ".join(f"I(age + {i})" for i in range(30)), "limit"),
         ("(" + " + ".join(f"I(age + {i})" for i in range(30)) + ")^30", "limit"),
@@ -168,6 +189,19 @@ def test_a_formula_cannot_run_code(attack, tmp_path):
 def test_mistakes_are_named(formula, words):
     with pytest.raises(InputError, match=words):
         means(formula)
+
+
+@pytest.mark.parametrize("outcome", ["n - band", "n^2", "n * n", "-n"])
+def test_arithmetic_on_the_outcome_is_not_taken_for_algebra(outcome):
+    with pytest.raises(InputError, match="Put arithmetic in I"):
+        simcount.fit(f"{outcome} ~ age", DATA)
+
+
+@pytest.mark.parametrize("stored", ["Z\u00fcrich", "Zu\u0308rich"])
+@pytest.mark.parametrize("typed", ["Z\u00fcrich", "Zu\u0308rich"])
+def test_an_accent_matches_however_it_is_encoded(stored, typed):
+    data = {"n": [9, 11, 1, 3], "city": [stored, stored, "Bern", "Bern"]}
+    assert means(f"I(city in ['{typed}'])", data, data) == pytest.approx([10, 10, 2, 2])
 
 
 def test_other_contrasts_are_refused_by_name():
