@@ -27,6 +27,7 @@ SUPPORT = Limit("for a count or a mean (the support)", 1e15)
 LABELS = Limit("levels, categories, groups or bins", 1_000)
 STRATA = Limit("levels to report by", 200)
 READINGS = Limit("values held for a sample (rows times levels, categories and bins)", 500_000_000)
+UNPACKED = Limit("bytes in a compressed table, once unpacked", 4_000_000_000)
 RESULT = Limit("values in a result", 250_000_000)
 
 ALL = (
@@ -42,4 +43,5 @@ ALL = (
     STRATA,
     READINGS,
     RESULT,
+    UNPACKED,
 )

@@ -5,7 +5,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from simcount.arrays import Floats, Ints
-from simcount.data.frames import refuse_other_order
 from simcount.distributions.forecast import Forecast
 from simcount.errors import InputError
 from simcount.models.fits import Fits
@@ -35,5 +34,4 @@ class FittedForecast(Forecast):
             raise InputError(
                 f"The total depends on which rows share a cluster. Add the column {cluster!r}."
             )
-        refuse_other_order(by, self.index, "`by`")
         return super().total(by)

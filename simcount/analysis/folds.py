@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from simcount.analysis.observed import Observed, Roles
-from simcount.arrays import AnyArray, Bools, Ints
+from simcount.arrays import Bools, Ints
 from simcount.data.arguments import as_whole, refuse_unless_names
-from simcount.data.columns import Column, Labels, as_labels
+from simcount.data.columns import as_labels
 from simcount.data.frames import as_frame, refuse_rows
+from simcount.data.times import time_order
 from simcount.errors import InputError
 from simcount.streams import generator
 
@@ -70,24 +71,11 @@ def _shuffled(observed: Observed, folds: int, seed: int, cluster: str | None) ->
     return Scheme(f"{folds} random folds (seed {seed}){together}", everyone, parts, crossed=True)
 
 
-def _moments(column: Column, name: str, index: pd.Index) -> AnyArray:
-    if not isinstance(column, Labels):
-        return column[0]
-    dates = pd.to_datetime(pd.Index(column.levels), format="ISO8601", errors="coerce", utc=True)
-    cause = (
-        "a time must be a number, or a date written as 2024-03-31, since 01/02 could be either "
-        "month"
-    )
-    words = np.array(column.levels, object)[column.codes[0]]
-    refuse_rows(dates.isna()[column.codes[0]], words, index, repr(name), cause)
-    return dates.tz_convert(None).to_numpy()[column.codes[0]]
-
-
 def _forward(observed: Observed, folds: int, time: str) -> Scheme:
     """Cut time into folds + 1 periods, and forecast each from all those before it."""
     column = observed.columns[time]
     _, examples, moment, sizes = np.unique(
-        _moments(column, time, observed.index),
+        time_order(column, time, observed.index),
         return_index=True,
         return_inverse=True,
         return_counts=True,

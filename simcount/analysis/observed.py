@@ -1,7 +1,7 @@
 """From a user's data frame to the rows that a model can use, with every refusal named."""
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from simcount.arrays import Floats, Ints
-from simcount.data.columns import Columns, Labels, as_labels, stacked, take
+from simcount.data.columns import Column, Columns, Labels, as_labels, stacked, take
 from simcount.data.design import Design
 from simcount.data.expressions import Learnt
 from simcount.data.formula import Formula, parse_formula
 from simcount.data.frames import (
+    as_trained,
     is_missing,
     read_columns,
     refuse_bad_counts,
@@ -22,7 +23,7 @@ from simcount.data.frames import (
     row_name,
 )
 from simcount.data.strata import with_gaps_labelled
-from simcount.errors import InputError, counted, listing
+from simcount.errors import InputError, counted, listing, suggestion
 from simcount.models.rows import Rows
 
 # The name under which an exposure that was given as numbers travels.
@@ -36,6 +37,18 @@ def _numeric(column: Any, name: str) -> Floats:
         )
     # A copy, since a fit must not change when its frame does.
     return np.array(column, np.float64)
+
+
+def _read_like(
+    frame: pd.DataFrame,
+    names: Collection[str],
+    labels: Collection[str],
+    trained: Mapping[str, tuple[str, ...]],
+) -> dict[str, Column]:
+    return {
+        name: as_trained(column, trained[name], name) if name in trained else column
+        for name, column in read_columns(frame, names, labels).items()
+    }
 
 
 @dataclass(frozen=True)
@@ -85,8 +98,9 @@ class Observed:
         )
 
     @property
-    def labelled(self) -> list[str]:
-        return [name for name, column in self.columns.items() if isinstance(column, Labels)]
+    def labelled(self) -> dict[str, tuple[str, ...]]:
+        """The columns of labels, with their levels."""
+        return {name: own.levels for name, own in self.columns.items() if isinstance(own, Labels)}
 
     def missing_note(self) -> str:
         where = ", ".join(f"{count:,} in {name!r}" for name, count in self.missing.items())
@@ -113,12 +127,10 @@ class Roles:
         is_boolean: Callable[[str], bool] = lambda name: False,
     ) -> "Roles":
         """A `.` in the formula stands for the available columns that have no other role."""
-        parsed = parse_formula(
-            formula,
-            [str(name) for name in available if name],
-            (exposure, cluster, *others),
-            is_boolean,
-        )
+        names = [str(name) for name in available if name]
+        parsed = parse_formula(formula, names, (exposure, cluster, *others), is_boolean)
+        for name in (name for name in parsed.removed if name not in names):
+            raise InputError(f"There is no column {name!r} to take out. {suggestion(name, names)}")
         if parsed.outcome is None or not parsed.outcome.variables:
             raise InputError(f"The formula {formula!r} needs an outcome, as in 'count ~ x'.")
         if any(exposure in offset.variables for offset in parsed.offsets):
@@ -171,14 +183,18 @@ class Roles:
         frame: pd.DataFrame,
         also: Collection[str] = (),
         by: str | None = None,
-        labels: Collection[str] = (),
+        trained: Mapping[str, tuple[str, ...]] | None = None,
     ) -> Observed:
-        """The rows that are complete, in `also` too, and have some exposure. `by` may have gaps."""
+        """The rows that are complete, in `also` too, and have some exposure. `by` may have gaps.
+
+        For held-out rows, `trained` gives the levels of the training rows' columns of labels.
+        """
         outcome, index = self.formula.outcome, frame.index
         assert outcome
         needed = dict.fromkeys([*self.names, *also])
-        labels = {*self.labels, *labels, *(set(also) - set(self.formula.covariates))}
-        columns = dict(read_columns(frame, needed, labels))
+        trained = trained or {}
+        labels = {*self.labels, *trained, *(set(also) - set(self.formula.covariates))}
+        columns = _read_like(frame, needed, labels, trained)
         for name in columns.keys() & self.formula.factors.keys():
             if name not in labels and frame[name].dtype != "category":
                 refuse_dates_as_text(columns[name], name)
@@ -187,7 +203,7 @@ class Roles:
             if (gaps := is_missing(column) & ~incomplete).any():
                 missing[name], incomplete = int(gaps.sum()), incomplete | gaps
         if by and by not in columns:
-            columns[by] = with_gaps_labelled(read_columns(frame, [by], [by])[by])
+            columns[by] = with_gaps_labelled(_read_like(frame, [by], [by], trained)[by])
         if missing:
             columns, index = take(columns, np.s_[:, ~incomplete]), index[~incomplete]
         exposure = self._exposure(columns, index)
@@ -203,7 +219,9 @@ class Roles:
             )
         return observed.subset(exposed)
 
-    def for_forecasting(self, frame: pd.DataFrame, labels: Collection[str]) -> Observed:
+    def for_forecasting(
+        self, frame: pd.DataFrame, trained: Mapping[str, tuple[str, ...]]
+    ) -> Observed:
         """Every row, so that forecasts line up with the frame. The cluster is optional."""
         if self.exposure and self.exposure not in frame.columns:
             fix = (
@@ -213,12 +231,17 @@ class Roles:
             )
             raise InputError(f"The fit used an exposure, and the new rows have none. {fix}.")
         names = self.predictors + [self.cluster] * (self.cluster in frame.columns)
-        columns = read_columns(frame, dict.fromkeys(map(str, names)), {*self.labels, *labels})
+        labels = {*self.labels, *trained}
+        columns = _read_like(frame, dict.fromkeys(map(str, names)), labels, trained)
         for name, column in columns.items():
             for position in np.flatnonzero(is_missing(column))[:1]:
                 raise InputError(
                     f"{name!r} is missing in {row_name(frame.index, position)}, so it cannot "
                     "be forecast. Fill it in, or drop the row."
+                )
+            if name not in labels and isinstance(column, Labels) and len(frame):
+                raise InputError(
+                    f"{name!r} should hold numbers, not {listing(column.present(), 3)}."
                 )
         exposure = self._exposure(columns, frame.index)
         return Observed(columns, frame.index, exposure, np.zeros(exposure.shape))

@@ -28,7 +28,7 @@ def _output_options(command: ArgumentParser) -> None:
 
 
 def _model_options(command: ArgumentParser) -> None:
-    command.add_argument("data", type=Path, help="CSV, TSV, Excel or Parquet")
+    command.add_argument("data", type=Path, help="CSV, TSV, Excel, Parquet, Stata, SAS or SPSS")
     command.add_argument("--formula", required=True, help="such as 'claims ~ age + region'")
     command.add_argument("--exposure", metavar="COLUMN", help="time or size at risk")
     command.add_argument(
@@ -43,6 +43,9 @@ def _model_options(command: ArgumentParser) -> None:
     )
     command.add_argument(
         "--decimal", choices=[".", ","], help="the decimal mark, where a file leaves it in doubt"
+    )
+    command.add_argument(
+        "--dash", choices=["zero", "missing"], help="what a dash among the counts stands for"
     )
     command.add_argument(
         "--seed", type=int, default=0, help="for folds and random draws (default: 0)"

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from simcount.analysis.study_files import rows_path
 from simcount.api import check
-from simcount.cli.inputs import open_other, read_training
+from simcount.cli.inputs import read_test, read_training
 from simcount.cli.output import print_text, print_written, results_folder
 from simcount.files import refuse_to_replace_inputs
 from simcount.report.terminal import summary
@@ -18,10 +18,7 @@ def main(arguments: Namespace) -> None:
         outputs += [arguments.write_study, rows_path(arguments.write_study)]
     refuse_to_replace_inputs(outputs, [path for path in (arguments.data, arguments.test) if path])
     roles, data = read_training(arguments, [arguments.split, arguments.time, arguments.by])
-    test = None
-    if arguments.test:
-        file, labels = open_other(arguments.test, list(data), data, roles, arguments.decimal)
-        test = file.frame(data.columns, labels)
+    test = read_test(arguments, roles, data) if arguments.test else None
     passed_on = (
         "exposure",
         "split",

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from simcount.analysis.fit import fit
-from simcount.cli.inputs import open_other, read_training
+from simcount.cli.inputs import open_table, read_training
 from simcount.cli.output import print_csv
 from simcount.config.schema import check_level, checked
 from simcount.config.settings import Measures
@@ -48,15 +48,12 @@ def main(arguments: Namespace) -> None:
     fitted = fit(arguments.formula, data, **options)
 
     by = arguments.total_by
-    file, labels = open_other(
-        arguments.new, [*roles.predictors, *filter(None, [by])], data, roles, arguments.decimal
-    )
+    file = open_table(arguments.new, [*roles.predictors, *filter(None, [by])], arguments)
     clusters = [roles.cluster] if roles.cluster and (by or arguments.total) else []
-    forecast = fitted.predict(
-        file.frame([*roles.predictors, *clusters], labels), arguments.procedure, seed=arguments.seed
-    )
+    new = file.frame([*roles.predictors, *clusters], roles.labels, like=data)
+    forecast = fitted.predict(new, arguments.procedure, seed=arguments.seed)
     if by:
-        groups = file.frame([by], [by])[by]
+        groups = file.frame([by], [by], like=data)[by]
         refuse_rows(
             groups.isna().to_numpy(),
             np.full(len(groups), ""),

@@ -49,19 +49,32 @@ def _ends_in_a_total(columns: list[pa.Array], where: str) -> bool:
     return False
 
 
+def notes_start(columns: list[pa.Array]) -> int:
+    """Where the lines of text below a table begin. A lone word may be a row with gaps."""
+    start = len(columns[0])
+    for row in reversed(range(start if len(columns) > 1 else 0)):
+        first, *rest = (column[row].as_py() for column in columns)
+        # A comma may have split a line such as "Source: the registry, 2024".
+        if any(rest) and not (": " in first and not rest[-1]):
+            break
+        if re.search(r" |^\W+$", first):
+            start = row
+    return start
+
+
 def footer_start(columns: list[pa.Array], where: Callable[[int], str]) -> int:
     """How many rows are data. `where` names a row for a message."""
 
-    def cells(row: int) -> list[str]:
-        return [column[row].as_py() for column in columns]
+    def above_summaries(column: pa.Array) -> int:
+        row = end - 1
+        while row > max(end - _MOST_ROWS, 2) and _SUMMARY.match(column[row].as_py()):
+            row -= 1
+        return row
 
+    # Under a total there can be only more summaries.
     end = len(columns[0])
-    while end and len(columns) > 1 and " " in cells(end - 1)[0] and not any(cells(end - 1)[1:]):
-        end -= 1
-    for row in range(max(end - _MOST_ROWS, 2), end):
-        below = map(cells, range(row + 1, end))
-        # Under a total there can be only more summaries, and notes.
-        last = all("" in rest or any(map(_SUMMARY.match, rest)) for rest in below)
-        if last and _ends_in_a_total([column[: row + 1] for column in columns], where(row)):
+    first = min(map(above_summaries, columns))
+    for row in range(max(first, 2), end):
+        if _ends_in_a_total([column[: row + 1] for column in columns], where(row)):
             return row
     return end

@@ -2,7 +2,7 @@
 
 import numbers
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -11,13 +11,13 @@ import pandas as pd
 
 from simcount import limits
 from simcount.arrays import AnyArray, Bools, Floats
-from simcount.data.arguments import refuse_other_order as refuse_other_order
 from simcount.data.columns import Column, Columns, Labels, label_of
-from simcount.errors import InputError, suggestion
+from simcount.errors import InputError, listing, suggestion
 
 _DATE = re.compile(
     r"(\d{4}([-/])\d\d\2\d\d|\d\d?(([-/.])\d\d?\4|[- ]?[a-z]{3}[- ]?)(\d{4}|\d\d))([ T]\d.*)?", re.I
 )
+_CENSORED = r"\s*([<>≤≥]=?|less than|under|over)\s*([-+]?[\d.,]+|LO[DQ])"
 # Before pandas 3, writing to a frame changes every view of its columns.
 _VIEWS_ARE_SAFE = int(pd.__version__.partition(".")[0]) >= 3
 _KINDS = {
@@ -64,9 +64,14 @@ def refuse_bad_counts(counts: Floats, index: pd.Index, name: str) -> None:
 
 
 def refuse_stray_words(text: pd.Series, is_number: Bools, name: str) -> None:
-    """Mostly numbers with some words is a damaged column far more often than a factor."""
+    """Numbers with some words or some censored cells are damaged far more often than a factor."""
     words = text.notna().to_numpy() & ~is_number
-    if is_number.sum() >= words.sum():
+    if not (is_number.any() and words.any()):
+        return
+    kinds = pd.Series(text[words].unique(), dtype=object).map(str)
+    many_numbers = text[is_number].nunique() >= max(len(kinds), 2)
+    censored = kinds.str.fullmatch(_CENSORED, case=False).all()
+    if is_number.sum() >= words.sum() or many_numbers or censored:
         cause = (
             f"the column otherwise holds numbers. Mend it, or write C({name}) if they are labels"
         )
@@ -98,7 +103,7 @@ def _labels(series: pd.Series, name: str, declared: bool) -> Labels:
     return Labels(np.where(codes < 0, -1, labels.codes_among(distinct)), distinct)
 
 
-def _kind(series: pd.Series) -> str:
+def kind_of(series: pd.Series) -> str:
     """numpy's letter for what the values are, whatever holds them."""
     if series.dtype.kind != "O" or isinstance(series.dtype, pd.CategoricalDtype | pd.StringDtype):
         return series.dtype.kind
@@ -110,7 +115,7 @@ def _kind(series: pd.Series) -> str:
 
 
 def _column(series: pd.Series, name: str, declared: bool) -> Column:
-    kind = _kind(series)
+    kind = kind_of(series)
     if kind in "mM" and not declared:
         raise _dates_refused(name)
     if kind not in "biuf":
@@ -146,6 +151,29 @@ def read_columns(
     """The named columns as a batch of one. Those in `labels` may mix numbers and words."""
     limits.ROWS.check(len(frame), "data")
     return {name: _column(series_named(frame, name), name, name in labels) for name in names}
+
+
+def as_trained(column: Column, levels: Sequence[str], name: str) -> Column:
+    """A column of new rows, as labels, where the training rows had these.
+
+    A reader that sees only a few rows takes the label "01" for 1, and "true" for a boolean.
+    """
+    if isinstance(column, Labels):
+        return column
+    words = pd.Series(levels, dtype=object).str.lower().replace({"true": "1", "false": "0"})
+    meanings = pd.to_numeric(words, errors="coerce").to_numpy(float)
+    codes, values = pd.factorize(column[0], sort=True)
+    spellings: dict[float, list[str]] = {}
+    for meaning, level in zip(meanings.tolist(), levels, strict=True):
+        spellings.setdefault(meaning, []).append(level)
+    found = [spellings.get(value, [label_of(value)]) for value in values.tolist()]
+    for value, choices in zip(values, found, strict=True):
+        if len(choices) > 1:
+            raise InputError(
+                f"{name!r} holds text in the training rows, and the number {label_of(value)} here "
+                f"could be any of {listing(choices)}. Give it as text."
+            )
+    return Labels(codes[None], tuple(choices[0] for choices in found))
 
 
 def is_missing(column: Column) -> Bools:

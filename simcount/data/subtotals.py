@@ -1,55 +1,68 @@
-"""Find the totals that stand among a table's rows, above or below their groups."""
+"""Totals that stand among a table's rows would be counted as data, so they are refused."""
 
-import functools
-import math
+import warnings
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from simcount.arrays import Floats, Ints
+from simcount.arrays import Bools, Floats, Ints
 from simcount.data.cells import readings
+from simcount.errors import InputError
 
-_LABEL = r"(?i)\b(sub-?)?totals?\b"
-
-
-def _adding_up(numbers: Floats, marks: Ints, may_be_alone: bool) -> Ints:
-    """The marked rows that sum the rows before them, or none if that could be chance."""
-    sums, filled = np.nancumsum(numbers), np.cumsum(numbers > 0)
-    found, telling, ends, counted_twice = [-1], set(), [0.0], 0.0
-    for row in marks.tolist():
-        value = numbers[row]
-        so_far = sums[row] - value - counted_twice
-        # Straight after one total there can be a total of several groups.
-        is_outer = row == found[-1] + 1
-        starts = ends[:-1] if is_outer else ends[-1:]
-        if any(math.isclose(so_far - start, value, rel_tol=1e-3) for start in starts):
-            addends = filled[row - 1] - (filled[found[-1]] if found[-1] >= 0 else 0)
-            telling |= {value} if addends > 1 else set()
-            found.append(row)
-            ends.append(so_far)
-            counted_twice += value
-    totals = found[1:]
-    # Codes such as 1, 2, 3 add up too, but always to the same number.
-    sums_needed = 1 if may_be_alone and totals == [len(numbers) - 1] else 2
-    sure = len(telling) >= sums_needed and 2 * len(totals) >= len(marks)
-    return np.array(totals if sure else [], np.int64)
+_MENTION = r"(?i)\b(sub-?)?totals?\b"
+_BARE = r"(?i)^(grand |sub-?)?totals?$"
 
 
-def _labelled_in(labels: pa.Array, columns: list[pa.Array]) -> Ints:
-    """The rows labelled as totals here, on which every column that adds up agrees."""
-    marks = np.flatnonzero(pc.match_substring_regex(labels, _LABEL).to_numpy(False))
-    last, verdicts = len(labels) - 1, []
-    for column in columns if len(marks) else ():
-        for numbers in readings(column):
-            # A lone total at the bottom is a footer, which may have notes under it.
-            below = _adding_up(numbers, marks, False)
-            above = last - _adding_up(numbers[::-1], last - marks[::-1], True)
-            if len(rows := max(below, above, key=len)):
-                verdicts.append(rows)
-    return functools.reduce(np.intersect1d, verdicts, marks) if verdicts else marks[:0]
+def _matching(column: pa.Array, pattern: str) -> Bools:
+    return pc.match_substring_regex(column, pattern).to_numpy(False)
 
 
-def subtotals(columns: list[pa.Array]) -> Ints:
+def flagged_totals(columns: list[pa.Array]) -> Bools:
+    """The rows that say "Total" in a column with nothing else in it, as CDC WONDER's do."""
+    flagged, gaps = np.zeros((2, len(columns[0])), bool)
+    for column in columns:
+        empty = pc.equal(column, "")
+        if pc.any(empty).as_py():
+            if _matching(column.filter(pc.invert(empty)), _BARE).all():
+                flagged |= ~empty.to_numpy(False)
+            else:
+                gaps |= empty.to_numpy(False)
+    # A total has no value for what it sums over.
+    return flagged & gaps
+
+
+def _summing(numbers: Floats, marks: Ints) -> Ints:
+    """The marked rows that sum the run of rows above or below, unless that could be chance."""
+    parts = np.nan_to_num(numbers, posinf=0, neginf=0)
+    values, parts[marks] = parts[marks], 0
+    runs = np.searchsorted(marks, np.arange(len(parts)))
+    sums, addends = (np.bincount(runs, own, len(marks) + 1) for own in (parts, parts > 0))
+    for side in (np.s_[:-1], np.s_[1:]):
+        equal = np.isclose(values, sums[side], rtol=1e-3)
+        # Codes such as 1, 2, 3 add up too, but always to the same number.
+        telling = np.unique(values[equal & (addends[side] > 1)])
+        if 2 * equal.sum() >= len(marks) and len(telling) >= min(len(marks), 2):
+            return marks[equal]
+    return marks[:0]
+
+
+def refuse_subtotals(columns: list[pa.Array], where: Callable[[int], str]) -> None:
     """A row can be labelled "total" and be data, so its numbers must agree."""
-    return np.unique(np.concatenate([_labelled_in(labels, columns) for labels in columns]))
+    for labels in columns:
+        marks = np.flatnonzero(_matching(labels, _MENTION))
+        if len(marks) == 0:
+            continue
+        bare = marks[_matching(labels.take(marks), _BARE)]
+        for numbers in (numbers for column in columns for numbers in readings(column)):
+            for row in np.r_[_summing(numbers, marks), _summing(numbers, bare)][:1]:
+                raise InputError(
+                    f"{where(row)} is a total of other rows, which would then count twice. Delete "
+                    "the totals, or if they are data, reword their label."
+                )
+        for row in bare[:1]:
+            warnings.warn(
+                f"{where(row)} is read as data, since it is not the sum of the rows beside it.",
+                stacklevel=1,
+            )

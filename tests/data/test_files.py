@@ -110,6 +110,7 @@ def test_labels_that_differ_only_by_debris_are_refused(twin, tmp_path):
         read(tmp_path, CLEAN.replace("None", twin))
 
 
+@pytest.mark.filterwarnings("ignore:.* is read as data")
 @pytest.mark.parametrize("row", ["4,50,Total,1\n", "4,50,Sum,1\n"])
 def test_a_last_row_that_is_merely_labelled_total_is_data(row, tmp_path):
     assert read(tmp_path, CLEAN + row).n.tolist() == [3, 0, 1200, 4]
@@ -154,14 +155,33 @@ def test_a_total_that_does_not_add_up_is_not_guessed_at(tmp_path):
         "area,n,pop\nTotal,50,56\nA,10,12\nB,15,15\nC,5,8\nD,20,21\n",
     ],
 )
-def test_totals_among_the_rows_are_left_out_aloud(text, tmp_path):
-    with pytest.warns(UserWarning, match="read as a total"):
-        assert read(tmp_path, text, names=["n"]).n.tolist() == [10, 15, 5, 20]
+def test_totals_among_the_rows_are_refused(text, tmp_path):
+    with pytest.raises(InputError, match="is a total of other rows"):
+        read(tmp_path, text, names=["n"])
+
+
+def test_an_export_of_cdc_wonder(tmp_path):
+    lines = [
+        '"Notes"\t"State"\t"Year"\tDeaths',
+        *('\t"Ohio"\t"2019"\t10', '\t"Ohio"\t"2020"\t15', '"Total"\t"Ohio"\t\t25'),
+        # Suppressed rows are hidden, so a total need not add up.
+        *('\t"Utah"\t"2019"\t20', '"Total"\t"Utah"\t\t27', '"Total"\t\t\t52'),
+        *('"---"', '"Dataset: Deaths"', '"Show Totals: True"', '"---"', "Caveats:", '"1. None."'),
+    ]
+    with pytest.warns(UserWarning, match="left out") as notes:
+        frame = read(tmp_path, "\r\n".join(lines), names=["Deaths", "Year"])
+    assert frame.to_dict("list") == {"Deaths": [10, 15, 20], "Year": [2019, 2020, 2019]}
+    assert len(notes) == 2
 
 
 def test_rows_that_are_merely_labelled_total_are_data(tmp_path):
     text = "kind,n\npart,1\npart,1\ntotal loss,2\npart,3\npart,0\ntotal loss,1\npart,2\n"
     assert len(read(tmp_path, text, names=["n"])) == 7
+
+
+def test_a_flag_that_says_total_is_data_in_a_full_row(tmp_path):
+    with pytest.warns(UserWarning, match="is read as data"):
+        assert len(read(tmp_path, "loss,n\n,1\ntotal,7\n,2\n,3\n", names=["n"])) == 4
 
 
 def test_codes_that_add_up_make_no_totals(tmp_path):
@@ -178,5 +198,5 @@ def test_data_labelled_total_do_not_hide_the_totals(tmp_path):
         "site,cause,n\nA,total loss,10\nB,fire,15\nSubtotal,,25\n"
         "Total Fitness,fire,5\nD,total loss,21\nSubtotal,,26\n"
     )
-    with pytest.warns(UserWarning, match="read as a total"):
-        assert read(tmp_path, text, names=["n"]).n.tolist() == [10, 15, 5, 21]
+    with pytest.raises(InputError, match=r"Row 4 .* is a total"):
+        read(tmp_path, text, names=["n"])
