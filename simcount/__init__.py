@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from simcount.results.compare import compare
     from simcount.results.store import load
     from simcount.study.simulate import simulate
+    from simcount.study.solve import Solution, solve
 
 __version__ = "0.1.0"
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "Forecast",
     "InputError",
     "ManyFits",
+    "Solution",
     "assess",
     "check",
     "compare",
@@ -32,6 +34,7 @@ __all__ = [
     "plot",
     "run",
     "simulate",
+    "solve",
 ]
 
 # Each name is imported on first use, so that `simcount --help` does not wait for numba.
@@ -39,6 +42,7 @@ _HOMES = {
     "Fit": "analysis.fit",
     "Forecast": "distributions.forecast",
     "ManyFits": "analysis.many",
+    "Solution": "study.solve",
     "assess": "analysis.assess",
     "check": "api",
     "compare": "results.compare",
@@ -47,6 +51,7 @@ _HOMES = {
     "load": "results.store",
     "run": "api",
     "simulate": "study.simulate",
+    "solve": "study.solve",
 }
 
 

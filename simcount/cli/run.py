@@ -50,9 +50,9 @@ def _dry_run(arguments: Namespace, client: Any) -> None:
     plan = plan_study(open_study(arguments.study), arguments.replications, arguments.allow_code)
     refuse_what_cannot_be_saved(plan)
     workers = max(sum(client.nthreads().values()), 1) if client else thread_count(arguments.workers)
-    lines = [
-        f"Cells: {len(plan.cells):,}, each of {plan.recipe.settings.replications:,} replicates"
-    ]
+    settings = plan.recipe.settings
+    at_most = "at most " if settings.precision else ""
+    lines = [f"Cells: {len(plan.cells):,}, each of {at_most}{settings.replications:,} replicates"]
     for own in plan.cells[:_MOST_CELLS_LISTED]:
         train, test = (population.rows for population in own.cell.populations.values())
         lines.append(
@@ -62,11 +62,11 @@ def _dry_run(arguments: Namespace, client: Any) -> None:
         lines.append(f"  and {len(plan.cells) - _MOST_CELLS_LISTED:,} more")
     estimate = pilot(plan, workers, threads=1 if client else workers)
     lines += [
-        f"Models: {', '.join(plan.recipe.models)}",
-        f"Procedures: {', '.join(plan.recipe.procedures)}",
+        f"Models: {', '.join(plan.cells[0].methods.models)}",
+        f"Procedures: {', '.join(plan.cells[0].methods.procedures)}",
         (
-            f"Time: about {_duration(estimate.seconds)} on {workers} workers, from a pilot of "
-            f"{estimate.cells_timed} cells"
+            f"Time: {at_most}about {_duration(estimate.seconds)} on {workers} workers, from a "
+            f"pilot of {estimate.cells_timed} cells"
         ),
         f"Memory: about {estimate.megabytes:,.0f} MB{' for each worker' if client else ''}",
     ]

@@ -1,17 +1,23 @@
-"""The cells of a study: the full cross of `[vary]`, with each `$name` filled in."""
+"""The cells of a study: the cross of `[vary]` less `exclude`, with each `$name` filled in."""
 
 import itertools
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from simcount import limits
+from simcount.arrays import Bools
 from simcount.config.arithmetic import Substitution
 from simcount.config.population import FAMILY_PARAMETER, Population
-from simcount.config.schema import checked
+from simcount.config.schema import as_list, checked
 from simcount.config.settings import SAMPLES, Methods, Settings
-from simcount.errors import InputError
+from simcount.data.columns import Column, Labels, label_of
+from simcount.data.expressions import QUOTED, parse_expression
+from simcount.errors import InputError, listing, suggestion
 
 Label = bool | int | float | str
 _REPLACED_ONE_BY_ONE = ("covariates", "coefficients", "options")
@@ -19,6 +25,7 @@ _REPLACED_ONE_BY_ONE = ("covariates", "coefficients", "options")
 
 @dataclass(frozen=True)
 class Cell:
+    position: int  # in the full cross
     labels: dict[str, Label]
     populations: dict[str, Population]  # by sample
     methods: Methods  # one object for all the cells that agree on it
@@ -52,6 +59,68 @@ def axes(vary: dict[str, Any]) -> dict[str, dict[Label, Any]]:
         found[name] = {str(value) if mixed else value: value for value in values}
     limits.CELLS.check(math.prod(len(axis) for axis in found.values()), "vary")
     return found
+
+
+def find_label(name: str, labels: Sequence[Any], given: Mapping[str, Any]) -> Any:
+    """The label that a user means, who may have typed it as text, or left out the only one."""
+    if name not in given and len(labels) != 1:
+        raise InputError(f"Say which value of {name!r} to use: {listing(labels)}.")
+    wanted = given.get(name, labels[0] if labels else None)
+    spelt = {str(wanted), label_of(wanted), str(wanted).capitalize()}
+    matches = [label for label in labels if np.isscalar(wanted) and label == wanted]
+    matches += [label for label in labels if spelt & {str(label), label_of(label)}]
+    if not matches:
+        raise InputError(f"{name} is never {wanted!r}. It takes {listing(labels)}.")
+    return matches[0]
+
+
+def _as_column(values: list[Any]) -> Column:
+    if not all(isinstance(value, int | float) for value in values):
+        return Labels(np.arange(len(values))[None], tuple(map(label_of, values)))
+    return np.array([values], float)
+
+
+def _meets(rule: str | dict[str, Any], grid: dict[str, dict[Label, Any]]) -> Bools:
+    """For each cell of the full cross."""
+    shape = [len(axis) for axis in grid.values()]
+    positions = dict(
+        zip(grid, np.indices(shape).reshape(len(shape), math.prod(shape)), strict=True)
+    )
+    if isinstance(rule, dict):
+        met = np.ones(math.prod(shape), bool)
+        for name, wanted in rule.items():
+            if name not in grid:
+                raise InputError(f"the study does not vary {name!r}. {suggestion(name, grid)}")
+            labels = list(grid[name])
+            chosen = [find_label(name, labels, {name: one}) for one in as_list(wanted)]
+            met &= np.isin(positions[name], [labels.index(label) for label in chosen])
+        return met
+    columns: dict[str, Column] = {"inf": np.full((1, math.prod(shape)), np.inf)}
+    for name, axis in grid.items():
+        columns[name] = _as_column(list(axis))[:, positions[name]]
+        tables = [value for value in axis.values() if isinstance(value, dict)]
+        for key in tables[0] if len(tables) == len(axis) else ():
+            column = _as_column([table.get(key) for table in tables])
+            columns[f"{name}.{key}"] = column[:, positions[name]]
+    condition = parse_expression(re.sub(rf"({QUOTED})|\$", r"\1", rule))
+    for name in set(condition.variables) - set(columns):
+        raise InputError(f"the study does not vary {name!r}. {suggestion(name, columns)}")
+    met = condition.evaluate(columns)
+    if getattr(met, "dtype", None) != np.bool_:
+        raise InputError(f"{rule!r} is not a condition like '$n < 50'.")
+    return met[0]
+
+
+def _excluded(rules: list[str | dict[str, Any]], grid: dict[str, dict[Label, Any]]) -> Bools:
+    excluded = np.zeros(math.prod(map(len, grid.values())), bool)
+    for rule in rules:
+        try:
+            excluded |= _meets(rule, grid)
+        except InputError as error:
+            raise InputError(f"exclude: {error}") from None
+    if excluded.all():
+        raise InputError("exclude: it leaves no cell to run.")
+    return excluded
 
 
 def _population(
@@ -93,7 +162,10 @@ def cells(settings: Settings) -> Iterator[Cell]:
     """In row-major order of the axes."""
     grid = axes(settings.vary)
     methods: dict[str, Methods] = {}
-    for combination in itertools.product(*grid.values()):
+    excluded = _excluded(settings.exclude, grid)
+    for position, combination in enumerate(itertools.product(*grid.values())):
+        if excluded[position]:
+            continue
         labels = dict(zip(grid, combination, strict=True))
         values = Substitution({name: grid[name][label] for name, label in labels.items()})
         try:
@@ -107,4 +179,4 @@ def cells(settings: Settings) -> Iterator[Cell]:
         except InputError as error:
             raise InputError(f"{error} (Where {describe(labels)}.)" if labels else error) from None
         unread = {name: label for name, label in labels.items() if name not in values.read}
-        yield Cell(labels, populations, methods[which], unread)
+        yield Cell(position, labels, populations, methods[which], unread)

@@ -80,6 +80,10 @@ Level = Annotated[float, BeforeValidator(computed), AfterValidator(check_level)]
 Size = Annotated[float, BeforeValidator(computed), AfterValidator(_size)]
 
 
+def as_list(given: Any) -> list[Any]:
+    return given if isinstance(given, list) else [given]
+
+
 def _form(given: Any) -> str:
     return "(list)" if isinstance(given, list) else "(one)"
 

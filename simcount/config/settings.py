@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from simcount import limits
-from simcount.config.models import AnyModel, AnyProcedure
-from simcount.config.schema import Count, Level, Table, Whole, within
+from simcount.config.models import AnyModel, AnyProcedure, Custom
+from simcount.config.schema import Count, Level, Positive, Table, Whole, as_list, within
 
 DEFAULT_STATISTICS = (
     "coverage",
@@ -57,7 +57,10 @@ class Measures(Table):
 class Settings(Measures):
     seed: Annotated[Whole, Field(ge=0)] = Field(0, description="Fixes every random number.")
     replications: Annotated[Count, within(limits.REPLICATIONS)] = Field(
-        1000, description="Replicates in each cell."
+        1000, description="Replicates in each cell. With `precision`, the most that one may take."
+    )
+    precision: dict[str, Positive] = Field(
+        {}, description="Statistic = the Monte Carlo error at which a cell stops."
     )
     samples: Annotated[list[Literal["train", "test"]], _Distinct] = Field(
         ["train", "test"], description='`["test"]` skips the in-sample statistics.'
@@ -67,6 +70,9 @@ class Settings(Measures):
         False, description="Store the columns used from your `table` in the result."
     )
     vary: dict[str, Any] = Field({}, description="The settings to cross.")
+    exclude: Annotated[list[str | dict[str, Any]], BeforeValidator(as_list)] = Field(
+        [], description="Cells to leave out of the cross, by conditions or by their labels."
+    )
     truth: dict[str, Any] = Field(description="How the data come about.")
     train: dict[str, Any] = Field(description="`rows`, and whatever differs from `[truth]`.")
     test: dict[str, Any] = Field({}, description="The same, with `rows` as in training by default.")
@@ -74,6 +80,11 @@ class Settings(Measures):
     procedures: dict[str, Any] = Field(
         {}, description="Label = procedure. Without any, `integrated` is used."
     )
+    own_statistics: dict[str, Any] = Field({}, description="Name = your own function.")
+
+
+def _spelt_out(given: Any) -> Any:
+    return given if isinstance(given, dict) else {"custom": given}
 
 
 class Methods(Table):
@@ -81,3 +92,4 @@ class Methods(Table):
 
     models: dict[str, AnyModel]
     procedures: dict[str, AnyProcedure]
+    own_statistics: dict[str, Annotated[Custom, BeforeValidator(_spelt_out)]]

@@ -15,6 +15,10 @@ from simcount.results.summary import TALLIES, Layout, Series, Summary
 
 FORMAT_VERSION = 1
 SUFFIXES = ("_mcse", "_n", "_median", "_median_mcse", "_dominance", "_replicates")
+PRECISION = {
+    "replicates_run": "The replicates that the cell took.",
+    "hit_cap": "Whether the cell ran out of replications before it reached the precision.",
+}
 DIMENSIONS = {
     "model": "The label of the model.",
     "procedure": "The label of the procedure that turns a fit into a forecast.",
@@ -90,16 +94,26 @@ class Collector:
         self._layout, self._axes = layout, axes
         self._grid = tuple(len(labels) for labels in axes.values())
         cells = int(np.prod(self._grid))
-        self._mean, self._sd, self._used = np.empty((3, cells, layout.size))
-        self._median, self._median_error, self._dominance = np.empty((3, cells, len(layout.heavy)))
+        # A cell that is excluded is never added.
+        self._mean, self._sd = np.full((2, cells, layout.size), np.nan)
+        self._used = np.zeros((cells, layout.size))
+        self._median, self._median_error, self._dominance = np.full(
+            (3, cells, len(layout.heavy)), np.nan
+        )
         self._kept = np.empty((cells, layout.size, kept))
+        self._lengths = np.zeros(cells, np.int64)
         self._tallies = {
-            name: np.empty((cells, *layout.shape(dims)), np.int64)
+            name: np.zeros((cells, *layout.shape(dims)), np.int64)
             for name, (dims, _) in TALLIES.items()
         }
+        self._precise: dict[int, bool] = {}
         self.messages: dict[str, tuple[int, str]] = {}  # from the first cell that has one
 
-    def add(self, cell: int, summary: Summary) -> None:
+    def add(self, cell: int, summary: Summary, precise: bool | None = None) -> None:
+        """`precise` says whether it met the study's precision, if there is one."""
+        self._lengths[cell] = summary.replicates
+        if precise is not None:
+            self._precise[cell] = precise
         moments, heavy = summary.moments, self._layout.heavy
         self._mean[cell], self._sd[cell] = moments.mean_and_sd()
         self._used[cell] = moments.used
@@ -107,14 +121,14 @@ class Collector:
         self._dominance[cell] = moments.largest[heavy] / np.maximum(
             moments.magnitude[heavy], 1e-300
         )
-        if summary.kept:
-            np.concatenate(summary.kept, axis=1, out=self._kept[cell])
+        if self._kept.size:
+            np.concatenate(summary.kept, axis=1, out=self._kept[cell, :, : summary.replicates])
         for name, counts in summary.tallies.items():
             self._tallies[name][cell] = counts
         for key, message in summary.messages.items():
             self.messages[key] = min(self.messages.get(key, (cell, message)), (cell, message))
 
-    def _figures(self, series: Series) -> dict[str, tuple[AnyArray, str]]:
+    def figures(self, series: Series) -> dict[str, tuple[AnyArray, str]]:
         name, span = series.name, series.span
         mean, sd, used = self._mean[:, span], self._sd[:, span], self._used[:, span]
         value, error = mean, sd / np.sqrt(np.maximum(used, 1))
@@ -147,18 +161,35 @@ class Collector:
         return figures
 
     def dataset(self, **attributes: Any) -> xr.Dataset:
-        layout, kept = self._layout, self._kept.shape[2]
+        layout, kept = self._layout, min(self._kept.shape[2], self._lengths.max())
+        for cell, length in enumerate(self._lengths if kept else ()):
+            self._kept[cell, :, length:kept] = np.nan
         variables: dict[str, tuple[Sequence[str], AnyArray, str]] = {}
         for series in layout.series:
             dims, shape = (*self._axes, *series.dims), self._grid + layout.shape(series.dims)
-            for name, (values, about) in self._figures(series).items():
+            for name, (values, about) in self.figures(series).items():
                 variables[name] = dims, values.reshape(shape), about
             if kept:
-                values = self._kept[:, series.span].reshape(*shape, kept)
+                values = self._kept[:, series.span, :kept].reshape(*shape, kept)
                 about = f"What each replicate contributes to {series.name}."
                 variables[f"{series.name}_replicates"] = (*dims, "replicate"), values, about
         for name, (dims, about) in TALLIES.items():
             counts = self._tallies[name].reshape(self._grid + layout.shape(dims))
             variables[name] = (*self._axes, *dims), counts, about
+        if self._precise:
+            capped = [not self._precise.get(cell, True) for cell in range(len(self._lengths))]
+            for name, values in (("replicates_run", self._lengths), ("hit_cap", np.array(capped))):
+                variables[name] = tuple(self._axes), values.reshape(self._grid), PRECISION[name]
         coordinates = {**self._axes, **layout.coordinates, "replicate": range(kept)}
         return labelled(variables, coordinates, **attributes)
+
+
+def figures_of(layout: Layout, summary: Summary, names: Iterable[str]) -> dict[str, AnyArray]:
+    """These variables of one cell, flat, with their errors and the replicates that they used."""
+    collector = Collector(layout, {}, 0)
+    collector.add(0, summary)
+    return {
+        twin: values[0]
+        for name in names
+        for twin, (values, _) in collector.figures(layout.variables[name]).items()
+    }

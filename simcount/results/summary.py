@@ -66,6 +66,16 @@ class Layout:
                 found.append(Series(name, dims, description, entry, span))
         return found
 
+    @cached_property
+    def variables(self) -> dict[str, Series]:
+        """Each variable that has a Monte Carlo error, and the series that it comes from."""
+        medians = [s for s in self.series if s.source.heavy and s.name == s.source.name]
+        return {s.name: s for s in self.series} | {f"{s.name}_median": s for s in medians}
+
+    @property
+    def needs_forecasts(self) -> bool:
+        return any("procedure" in entry.dims for entry in self.statistics)
+
     @property
     def size(self) -> int:
         return self.series[-1].span.stop if self.series else 0

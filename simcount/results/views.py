@@ -74,6 +74,16 @@ def dominated(result: xr.Dataset, name: str) -> Bools:
     return (share > 0.1) & (share * result[f"{name}_n"].values > 10)
 
 
+def is_yes_or_no(value: Any, error: Any, used: Any) -> Any:
+    """Whether every replicate gave 0 or 1, which is when a mean has the binomial's error."""
+    return np.isclose(error**2 * (used - 1), value * (1 - value), rtol=1e-9, atol=1e-15)
+
+
+def replicates_run(result: xr.Dataset) -> xr.DataArray:
+    """In each cell: 0 if it was excluded, and under `precision` as many as it took."""
+    return result["fits"].isel(model=0, drop=True).sum("status")
+
+
 def fair_coverage(result: xr.Dataset) -> xr.Dataset:
     """Randomized coverage, whose target is the level itself, or plain coverage where a procedure
     has only intervals. It is named `coverage`, and `randomized` says which it is."""

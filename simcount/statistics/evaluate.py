@@ -93,6 +93,11 @@ class Ledger:
         place = {"model": model, "sample": SAMPLES.index(sample)}
         self._enter(self._due(sample, True, False), scene, place, replicates, scene.cluster)
 
+    def enter_terms(self, scene: Scene, model: int, replicates: Any) -> None:
+        """Only the statistics of coefficients, for a model that need not forecast."""
+        due = [entry for entry in self.statistics if "term" in entry.dims]
+        self._enter(due, scene, {"model": model}, replicates, None)
+
     def enter_forecasts(
         self,
         scene: Scene,

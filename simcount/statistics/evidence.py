@@ -44,6 +44,13 @@ class Estimation(NamedTuple):
     kind: Literal["held out", "in sample", "cross-validated"]
 
 
+class Reported(NamedTuple):
+    """What a user's own model says of its coefficients, as (replicates, its terms)."""
+
+    coef: Floats
+    se: Floats
+
+
 @dataclass
 class Scene:
     """One sample, as one model expected it. Arrays are (replicates, rows)."""
@@ -56,6 +63,7 @@ class Scene:
     estimation: list[Estimation] = field(default_factory=list)  # of consecutive runs of rows
     strata: tuple[Ints, int] | None = None
     known: Known | None = None
+    reported: Reported | None = None
     cluster: Ints | None = None  # codes, where rows are not independent
     # Means to rank rows by, where those of different folds are not on one footing.
     comparable_mean: Floats | None = None

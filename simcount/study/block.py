@@ -1,5 +1,6 @@
 """One block: some replicates of one cell, from data to summary. No dask, and no files."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -50,6 +51,11 @@ class Block:
             name: np.zeros(layout.shape(dims), np.int64) for name, (dims, _) in TALLIES.items()
         }
         self.messages: dict[str, str] = {}
+        self.own_statistics = {
+            name: copy.deepcopy(function)
+            for name, function in plan.methods.own_statistics.items()
+            if name in self.ledger.values
+        }
         faults = [sample.faults for sample in samples.values() if sample.faults is not None]
         faulty = (
             np.any([fault != "" for fault in faults], axis=0)
@@ -62,12 +68,19 @@ class Block:
             self.note(max(fault[replicate] for fault in faults), replicate)
 
     def note(
-        self, message: str, replicate: int, model: int | None = None, procedure: int | None = None
+        self,
+        message: str,
+        replicate: int,
+        model: int | None = None,
+        procedure: int | None = None,
+        statistic: str = "",
     ) -> None:
-        """Keep the first failure of each model and procedure."""
+        """Keep the first failure of each model, procedure and own statistic."""
         places = {"model": model, "procedure": procedure}
         labels = self.recipe.layout.coordinates
         key = ", ".join(f"{dim} {labels[dim][at]}" for dim, at in places.items() if at is not None)
+        if statistic:
+            key += f", statistic {statistic}"
         where = ", ".join(
             filter(None, [f"replicate {self.streams.replicates[replicate]}", str(self.plan.cell)])
         )

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import inspect
 import pickle
 import sysconfig
@@ -79,9 +80,15 @@ def _remote_task(software: str, recipe: bytes, pieces: bytes, tables: Tables) ->
 def _users_modules(plan: Plan) -> set[ModuleType]:
     """Workers may have no copy of a module that is not an installed package."""
     modules = set()
-    own = [truth for cell in plan.cells for truth in cell.own_truths.values()]
-    for piece in (*plan.recipe.models.values(), *plan.recipe.procedures.values(), *own):
-        module = inspect.getmodule(type(piece))
+    pieces = {
+        id(piece): piece
+        for cell in plan.cells
+        for kind in (cell.own_truths, *cell.methods)
+        for piece in kind.values()
+    }
+    for piece in pieces.values():
+        code = piece.func if isinstance(piece, functools.partial) else piece
+        module = inspect.getmodule(code if inspect.isroutine(code) else type(code))
         file = getattr(module, "__file__", None) or ""
         installed = file.startswith((sysconfig.get_path("purelib"), sysconfig.get_path("stdlib")))
         if module and file and not installed and not module.__name__.startswith("simcount."):

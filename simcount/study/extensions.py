@@ -1,28 +1,42 @@
-"""Users' own models and procedures in a block, one replicate at a time.
+"""Users' own models, procedures and statistics in a block, one replicate at a time.
 
 Whatever they raise or get wrong costs only that replicate. Each block works on its own copy of
 the object, so that threads share nothing and results do not depend on the order of blocks.
 """
 
+import contextlib
 import copy
-from typing import Any
+import itertools
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from simcount.analysis.fit import fit
+from simcount.analysis.fit import Fit, fit
 from simcount.analysis.protocols import as_forecast
 from simcount.arrays import Floats, Ints
-from simcount.config.models import Conformal, Model, ModelOptions, Plugin
+from simcount.config.models import BuiltIn, Conformal, Model, ModelOptions, Plugin
 from simcount.config.population import EXPOSURE, OUTCOME
+from simcount.config.settings import SAMPLES
 from simcount.distributions.base import Distribution
+from simcount.distributions.forecast import Forecast
 from simcount.distributions.mixture import single_dispersion
-from simcount.errors import FitError, InputError
+from simcount.errors import FitError, InputError, listing
 from simcount.kernels.fitting.batch import FAILED, OK, STATUSES
 from simcount.procedures.conformal import ConformalIntervals, held_out_half, scores
-from simcount.statistics.evidence import Scene
+from simcount.statistics.evidence import Reported, Scene
 from simcount.study.block import Block
+from simcount.study.own_statistics import as_number
 from simcount.study.owntruth import THEIR_FAULTS, describe_failure
 from simcount.truth.sample import Sample
+
+
+class _Place(NamedTuple):
+    """Where one forecast's statistics are filed."""
+
+    model: int
+    procedure: int
+    sample: str
+    replicate: int
 
 
 def _scene(block: Block, name: str, replicate: int, forecast: Distribution) -> Scene:
@@ -32,48 +46,81 @@ def _scene(block: Block, name: str, replicate: int, forecast: Distribution) -> S
     return scene
 
 
-def _forecast(fitted: Any, sample: Sample, replicate: int) -> Distribution:
+def _forecast(fitted: Any, sample: Sample, replicate: int) -> Forecast:
     rows = sample.frame(replicate, with_counts=False)
-    return as_forecast(fitted.forecast(rows), len(rows)).distribution
+    return as_forecast(fitted.forecast(rows), len(rows))
 
 
 def _conformal(block: Block, theirs: Any, replicate: int, mean: Floats) -> Distribution:
     train = block.samples["train"]
     held = held_out_half(block.streams.take(np.array([replicate])), train.y.shape[1])[0]
     half = theirs.fit(train.frame(replicate)[~held].reset_index(drop=True))
-    seen, new = (_forecast(half, sample, replicate) for sample in block.samples.values())
+    seen, new = (
+        _forecast(half, sample, replicate).distribution for sample in block.samples.values()
+    )
     errors = scores(train.y[[replicate]], seen.mean, np.sqrt(seen.variance()))[:, held]
     return ConformalIntervals(mean, new.mean, np.sqrt(new.variance()), errors)
 
 
-def _enter(
-    block: Block,
-    scene: Scene,
-    forecast: Distribution,
-    model: int,
-    procedure: int,
-    name: str,
-    replicate: int,
-) -> None:
-    block.ledger.enter_forecasts(scene, [forecast], model, procedure, name, [replicate])
-    if reason := block.levels_out_of_reach(forecast, model, procedure):
+def _enter_own_statistics(block: Block, place: _Place, forecast: Forecast, fitted: Any) -> None:
+    model, procedure, sample, replicate = place
+    for name, function in block.own_statistics.items():
+        try:
+            value = as_number(function(forecast, block.samples[sample].frame(replicate), fitted))
+        except THEIR_FAULTS as error:
+            block.note(describe_failure(error), replicate, model, procedure, name)
+        else:
+            block.ledger.values[name][model, procedure, SAMPLES.index(sample), replicate] = value
+
+
+def _enter(block: Block, place: _Place, scene: Scene, forecast: Forecast, fitted: Any) -> None:
+    model, procedure, sample, replicate = place
+    distribution = forecast.distribution
+    block.ledger.enter_forecasts(scene, [distribution], model, procedure, sample, [replicate])
+    if reason := block.levels_out_of_reach(distribution, model, procedure):
         raise InputError(reason)
+    _enter_own_statistics(block, place, forecast, fitted)
 
 
-def run_own_model(block: Block, model: int, theirs: Any) -> None:
+def _enter_estimates(block: Block, model: int, label: str, estimates: dict[int, Floats]) -> None:
+    """`estimates` has those of each valid fit, with their standard errors."""
+    terms, places = block.plan.own_terms[label]
+    replicates = list(estimates)
+    train, test = (sample.take(replicates) for sample in block.samples.values())
+    scene = block.scene(test, "test", test.y, test.y, places, terms.true_values(train))
+    scene.reported = Reported(*np.stack(list(estimates.values()), axis=1))
+    block.ledger.enter_terms(scene, model, replicates)
+
+
+def run_own_model(block: Block, model: int, label: str, theirs: Any) -> None:
     """Its forecast counts as `plugin`, and `conformal` can wrap it. Others need a likelihood."""
-    theirs = copy.deepcopy(theirs)
+    theirs, estimates = copy.deepcopy(theirs), {}
+    terms, _ = block.plan.own_terms.get(label, (None, None))
+    # Conformal goes last, since its refit may overwrite a model whose fit returns itself.
+    procedures = sorted(
+        enumerate(block.plan.methods.procedures.values()), key=lambda p: isinstance(p[1], Conformal)
+    )
     for replicate in block.sound.tolist():
         try:
             fitted = theirs.fit(block.samples["train"].frame(replicate))
+            # An estimator need not forecast.
+            samples = (
+                block.recipe.settings.samples if hasattr(fitted, "forecast") or not terms else []
+            )
             forecasts = {
-                name: _forecast(fitted, block.samples[name], replicate)
-                for name in block.recipe.settings.samples
+                name: _forecast(fitted, block.samples[name], replicate) for name in samples
             }
             scenes = {
-                name: _scene(block, name, replicate, forecast)
+                name: _scene(block, name, replicate, forecast.distribution)
                 for name, forecast in forecasts.items()
             }
+            if terms:
+                estimates[replicate] = terms.read(fitted)
+                if unexpected := terms.unexpected(fitted):
+                    message = (
+                        f"The first fit lacked {listing(unexpected)}, so they are not measured."
+                    )
+                    block.note(message, replicate, model, statistic="coef")
         except THEIR_FAULTS as error:
             status = STATUSES.index(error.status) if isinstance(error, FitError) else FAILED
             block.tallies["fits"][model, status] += 1
@@ -82,45 +129,67 @@ def run_own_model(block: Block, model: int, theirs: Any) -> None:
         block.tallies["fits"][model, OK] += 1
         for name, scene in scenes.items():
             block.ledger.enter_model(scene, model, name, [replicate])
-        # Conformal goes last, since its refit may overwrite a model whose fit returns itself.
-        procedures = sorted(
-            enumerate(block.plan.methods.procedures.values()),
-            key=lambda p: isinstance(p[1], Conformal),
-        )
-        for procedure, spec in procedures:
+        for procedure, spec in procedures if forecasts else ():
             try:
                 for name in forecasts if isinstance(spec, Plugin) else ():
-                    _enter(block, scenes[name], forecasts[name], model, procedure, name, replicate)
+                    place = _Place(model, procedure, name, replicate)
+                    _enter(block, place, scenes[name], forecasts[name], fitted)
                 if isinstance(spec, Conformal):
-                    intervals = _conformal(block, theirs, replicate, scenes["test"].mean)
-                    _enter(block, scenes["test"], intervals, model, procedure, "test", replicate)
+                    # An own statistic is given the fit to all the training rows.
+                    refitted = copy.deepcopy(theirs) if block.own_statistics else theirs
+                    intervals = _conformal(block, refitted, replicate, scenes["test"].mean)
+                    place = _Place(model, procedure, "test", replicate)
+                    _enter(block, place, scenes["test"], Forecast.wrap(intervals), fitted)
             except THEIR_FAULTS as error:
                 block.fail_forecasts(
                     np.array([replicate]), describe_failure(error), model, procedure
                 )
+    if estimates:
+        _enter_estimates(block, model, label, estimates)
+
+
+def _public_fit(block: Block, label: str, spec: Model, replicate: int) -> Fit:
+    """A built-in model as users' code sees it."""
+    formula = f"{OUTCOME} ~ {block.plan.models[label].design.formula.right_hand_side}"
+    train = block.samples["train"].frame(replicate)
+    options = spec.model_dump(include=set(ModelOptions.model_fields))
+    return fit(formula, train, exposure=EXPOSURE if spec.exposure else None, **options)
 
 
 def run_own_procedure(
     block: Block, model: int, label: str, procedure: int, spec: Model, theirs: Any, valid: Ints
 ) -> None:
-    theirs, options = copy.deepcopy(theirs), spec.model_dump(include=set(ModelOptions.model_fields))
-    formula = f"{OUTCOME} ~ {block.plan.models[label].design.formula.right_hand_side}"
+    theirs = copy.deepcopy(theirs)
     generators = block.streams.take(valid).generators("own procedure")
     for replicate, rng in zip(valid.tolist(), generators, strict=True):
         try:
-            train = block.samples["train"].frame(replicate)
-            fitted = fit(formula, train, exposure=EXPOSURE if spec.exposure else None, **options)
+            fitted = _public_fit(block, label, spec, replicate)
             for name in block.recipe.settings.samples:
                 rows = block.samples[name].frame(replicate, with_counts=False)
-                forecast = as_forecast(theirs.forecast(fitted, rows, rng), len(rows)).distribution
-                _enter(
-                    block,
-                    _scene(block, name, replicate, forecast),
-                    forecast,
-                    model,
-                    procedure,
-                    name,
-                    replicate,
-                )
+                forecast = as_forecast(theirs.forecast(fitted, rows, rng), len(rows))
+                scene = _scene(block, name, replicate, forecast.distribution)
+                _enter(block, _Place(model, procedure, name, replicate), scene, forecast, fitted)
         except THEIR_FAULTS as error:
             block.fail_forecasts(np.array([replicate]), describe_failure(error), model, procedure)
+
+
+def run_own_statistics(block: Block, model: int, label: str, spec: Model, valid: Ints) -> None:
+    """On a built-in model's built-in procedures."""
+    procedures = enumerate(block.plan.methods.procedures.values())
+    built_in = [(index, kind) for index, kind in procedures if isinstance(kind, BuiltIn)]
+    for replicate in valid.tolist() if built_in else ():
+        try:
+            fitted = _public_fit(block, label, spec, replicate)
+        except InputError as error:
+            block.note(str(error), replicate, model, statistic=next(iter(block.own_statistics)))
+            continue
+        for (procedure, kind), name in itertools.product(built_in, block.recipe.settings.samples):
+            rows = block.samples[name].frame(replicate, with_counts=False)
+            # A forecast that cannot be made has been counted already.
+            with contextlib.suppress(InputError):
+                forecast = fitted.predict(
+                    None if name == "train" else rows, kind.model_dump(), seed=replicate
+                )
+                _enter_own_statistics(
+                    block, _Place(model, procedure, name, replicate), forecast, fitted
+                )

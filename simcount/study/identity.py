@@ -9,6 +9,7 @@ import json
 import pickle
 from collections.abc import Iterator
 from pathlib import Path
+from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
@@ -79,12 +80,18 @@ def _pickled(value: Any, seen: set[int]) -> bytes:
     return buffer.getvalue()
 
 
-def _source(kind: type) -> str:
-    """The file that defines a class, if there is one."""
+def _source(kind: type | FunctionType) -> str:
+    """The file that defines a class or a function, if there is one."""
     try:
         return inspect.getsource(inspect.getmodule(kind) or kind)
     except (OSError, TypeError):
         return ""
+
+
+def _names_read(code: CodeType) -> set[str]:
+    """With those in its comprehensions and inner functions, which `getclosurevars` misses."""
+    inner = (_names_read(constant) for constant in code.co_consts if inspect.iscode(constant))
+    return set(code.co_names).union(*inner)
 
 
 def _ingredients(value: Any, module: str, seen: set[int]) -> Iterator[bytes]:
@@ -110,9 +117,9 @@ def _ingredients(value: Any, module: str, seen: set[int]) -> Iterator[bytes]:
         own = vars(value).items()
         parts = [*value.__bases__, *(v for k, v in own if inspect.isfunction(v) or k[:2] != "__")]
     else:
-        found = inspect.getclosurevars(value)
-        named = sorted({**found.globals, **found.nonlocals}.items())
-        code = value.__code__
+        code, known = value.__code__, value.__globals__
+        found = {name: known[name] for name in _names_read(code) if name in known}
+        named = sorted((found | dict(inspect.getclosurevars(value).nonlocals)).items())
         # Where there is a source file, the line number identifies the code.
         filed = getattr(inspect.getmodule(value), "__file__", None)
         which = code.co_firstlineno if filed else code.replace(co_filename="")
@@ -121,8 +128,21 @@ def _ingredients(value: Any, module: str, seen: set[int]) -> Iterator[bytes]:
         yield from _ingredients(part, module, seen)
 
 
+def _function_digest(function: FunctionType) -> str:
+    """Its own code counts too, since its file may have been edited after it was imported."""
+    code = _pickled(function.__code__.replace(co_filename=""), set())
+    content = b"".join([code, *_ingredients(function, function.__module__, set())])
+    return digest(_source(function), hashlib.sha256(content).hexdigest())
+
+
 def object_digest(piece: Any) -> str:
     """A user's object: its state, its class, and the file that defines it."""
+    if inspect.isfunction(piece):
+        return _function_digest(piece)
+    if inspect.ismethod(piece):
+        return digest(object_digest(piece.__self__), object_digest(piece.__func__))
+    if isinstance(piece, functools.partial):
+        return digest(object_digest(piece.func), object_digest((piece.args, piece.keywords)))
     kind = type(piece)
     try:
         state = _pickled(getattr(piece, "__dict__", piece), set())

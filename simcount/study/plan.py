@@ -11,7 +11,7 @@ from simcount.study import identity
 from simcount.study.recipe import CellPlan, Recipe, Tables, table_key
 from simcount.study.sources import Source
 
-SECTIONS = ("vary", "truth", "train", "test", "models", "procedures")
+SECTIONS = ("vary", "truth", "train", "test", "models", "procedures", "own_statistics")
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,9 @@ class Plan:
     @cached_property
     def method(self) -> str:
         """A digest of the settings that every cell shares."""
-        apart = {"replications", "keep_table_rows", *SECTIONS}
-        return identity.digest(self.recipe.settings.model_dump(exclude=apart))
+        settings = self.recipe.settings
+        apart = {"replications", "precision", "exclude", "keep_table_rows", *SECTIONS}
+        return identity.digest(settings.model_dump(exclude=apart), bool(settings.precision))
 
     @cached_property
     def cell_digests(self) -> list[str]:
@@ -45,11 +46,7 @@ class Plan:
                 plan.seeds,
                 [tables[table_key(p)] for p in plan.cell.populations.values() if p.table],
                 [described(truth) for truth in plan.own_truths.values()],
-                [(label, described(model)) for label, model in plan.methods.models.items()],
-                [
-                    (label, described(procedure))
-                    for label, procedure in plan.methods.procedures.items()
-                ],
+                [(label, described(own)) for kind in plan.methods for label, own in kind.items()],
             )
             for plan in self.cells
         ]

@@ -1,7 +1,8 @@
 """Check a whole study and work out its shape, before any replicate is run."""
 
 import contextlib
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,20 +13,23 @@ from simcount.config.models import Custom, Integrated, Model, Plugin
 from simcount.config.population import EXPOSURE
 from simcount.config.schema import checked, plain
 from simcount.config.settings import SAMPLES, Methods, Settings
-from simcount.data.design import TermKey
+from simcount.data.design import Design, TermKey
 from simcount.data.expressions import parse_expression
 from simcount.data.formula import Formula, parse_formula
 from simcount.data.strata import levels_of
 from simcount.errors import InputError
 from simcount.kernels.fitting.batch import STATUSES
-from simcount.results.dataset import DIMENSIONS, SUFFIXES
+from simcount.results.dataset import DIMENSIONS, PRECISION, SUFFIXES
 from simcount.results.summary import TALLIES, Layout
 from simcount.statistics import STATISTICS, chosen
 from simcount.statistics.declare import Needs
 from simcount.statistics.evaluate import own_coordinates
 from simcount.study import identity
 from simcount.study.designs import check_columns, plan_design
+from simcount.study.own_estimates import OwnTerms
+from simcount.study.own_statistics import declared
 from simcount.study.plan import SECTIONS, Plan
+from simcount.study.precision import SHORTEST_STAGE, check_targets
 from simcount.study.recipe import (
     CellPlan,
     LoadedMethods,
@@ -43,6 +47,7 @@ from simcount.truth.projection import true_values
 from simcount.truth.sample import Truth
 
 _RESERVED_BY_XARRAY = ("method", "drop", "tolerance")
+_LONGEST_NAME = 200
 _TABLE_COLUMNS = ("variable", "value", "mcse", "used", "note", "randomized")
 
 
@@ -56,20 +61,30 @@ def _under(key: str, cell: Cell | None = None) -> Iterator[None]:
         raise InputError(f"{key}{error}{where}") from error.__cause__
 
 
-def _check_axis_names(names: list[str]) -> None:
-    variables = [
+def _variables_of(statistics: Iterable[str]) -> set[str]:
+    return {
         f"{name}{gap}{suffix}"
-        for name in STATISTICS
+        for name in statistics
         for gap in ("", "_gap")
         for suffix in ("", *SUFFIXES)
-    ]
-    for name in set(names) & {
-        *variables,
-        *TALLIES,
-        *DIMENSIONS,
-        *_RESERVED_BY_XARRAY,
-        *_TABLE_COLUMNS,
-    }:
+    }
+
+
+def _check_names(varied: Iterable[str], own_statistics: Iterable[str]) -> None:
+    taken = {*_variables_of(STATISTICS), *TALLIES, *PRECISION, *DIMENSIONS}
+    for name in own_statistics:
+        if not (name.isidentifier() and name.isascii() and len(name) <= _LONGEST_NAME):
+            raise InputError(
+                f"own_statistics: the name {name!r} may hold only letters, digits and _, up to "
+                f"{_LONGEST_NAME} of them."
+            )
+        if name.endswith((*SUFFIXES, "_gap")) or _variables_of([name]) & taken:
+            raise InputError(
+                f"own_statistics.{name}: the result already uses this name, or its ending. Try "
+                f"{f'{name}_own'!r}."
+            )
+        taken |= _variables_of([name])
+    for name in set(varied) & {*taken, *_RESERVED_BY_XARRAY, *_TABLE_COLUMNS}:
         raise InputError(f"vary.{name}: the result already uses this name. Try {f'true_{name}'!r}.")
 
 
@@ -93,6 +108,7 @@ class _Loaded(NamedTuple):
 
     models: dict[str, Any]
     procedures: dict[str, Any]
+    own_statistics: dict[str, Any]
     formulas: dict[str, Formula]
 
 
@@ -101,13 +117,15 @@ class _Planner:
         self.source, self.allow_code = source, allow_code
         self.settings = settings = checked(Settings, source.config)
         self.axes = {name: list(labels) for name, labels in axes(settings.vary).items()}
-        _check_axis_names(list(self.axes))
+        _check_names(self.axes, settings.own_statistics)
         if "test" not in settings.samples:
             raise InputError("samples: the test sample cannot be left out. Add 'test'.")
         self.statistics = chosen(settings, Needs.REAL_DATA)
         self.grid = list(cells(settings))
         self._methods: dict[int, _Loaded] = {}
-        self.terms: dict[TermKey, tuple[int, str]] = {}
+        self.terms: dict[str, int] = {}  # by the spelling that came first
+        self._spellings: dict[TermKey, str] = {}
+        self._no_estimates: set[int] = set()  # users' models that only forecast
         self.strata: dict[str, None] = {}
 
     def methods(self, cell: Cell) -> _Loaded:
@@ -120,12 +138,16 @@ class _Planner:
                 label: self._loaded(spec, "forecast", f"procedures.{label}")
                 for label, spec in _procedures(cell.methods).items()
             }
+            functions = {
+                name: self._loaded(spec, "__call__", f"own_statistics.{name}")
+                for name, spec in cell.methods.own_statistics.items()
+            }
             formulas = {
                 label: self._formula(label, model)
                 for label, model in models.items()
                 if isinstance(model, Model)
             }
-            self._methods[which] = _Loaded(models, procedures, formulas)
+            self._methods[which] = _Loaded(models, procedures, functions, formulas)
         return self._methods[which]
 
     def _loaded(self, spec: Any, method: str, key: str) -> Any:
@@ -184,19 +206,38 @@ class _Planner:
                 f"models.{label}.cluster: there is no column {cluster!r}. A truth with "
                 "clusters has 'cluster'."
             )
-        # A level's indicator and its contrast with the baseline are different terms.
-        keys = [
-            key | {("T.", name.count("[T."))}
-            for key, name in zip(design.keys, design.names, strict=True)
-        ]
-        places = [
-            self.terms.setdefault(key, (len(self.terms), name))[0]
-            for key, name in zip(keys, design.names, strict=True)
-        ]
         with _under("truth.", cell):
             training = truths["train"]
             true = true_values(training.coefficients, design, model.exposure, training.probe)
-        return ModelInCell(design, places, true)
+        return ModelInCell(design, [*map(self._place, self._spelt(design))], true)
+
+    def _spelt(self, design: Design) -> list[str]:
+        # A level's indicator and its contrast with the baseline are different terms.
+        return [
+            self._spellings.setdefault(key | {("T.", name.count("[T."))}, name)
+            for key, name in zip(design.keys, design.names, strict=True)
+        ]
+
+    def _place(self, term: str) -> int:
+        return self.terms.setdefault(term, len(self.terms))
+
+    def _own_terms(self, cell: Cell, truth: Truth) -> dict[str, tuple[OwnTerms, list[int]]]:
+        found = {}
+        wanted = any("term" in entry.dims for entry in self.statistics)
+        for label, model in self.methods(cell).models.items() if wanted else ():
+            if isinstance(model, Model) or id(model) in self._no_estimates:
+                continue
+            with _under("truth.", cell):
+                terms = OwnTerms.of(model, truth)
+            if terms is None:
+                continue
+            if not terms.names:
+                self._no_estimates.add(id(model))
+                continue
+            spelt = dict(zip(terms.readable, self._spelt(terms.design), strict=True))
+            names = [spelt.get(position, name) for position, name in enumerate(terms.names)]
+            found[label] = terms, [*map(self._place, names)]
+        return found
 
     def _prepare(self, cell: Cell, tables: Tables) -> CellPlan:
         """Its blocks are sized later, once the whole study's terms are known."""
@@ -216,9 +257,9 @@ class _Planner:
                 check_columns(by := parse_expression(str(self.settings.by)), truth, labelled=True)
                 self.strata |= dict.fromkeys(levels_of(by.evaluate(truth.example), by.text))
         terms = {label: self._terms(label, cell, truths) for label in methods.formulas}
-        return CellPlan(
-            cell, seeds, own, LoadedMethods(methods.models, methods.procedures), terms, 0, 0.0
-        )
+        loaded = LoadedMethods(methods.models, methods.procedures, methods.own_statistics)
+        own_terms = self._own_terms(cell, truths["train"])
+        return CellPlan(cell, seeds, own, loaded, terms, own_terms, 0, 0.0)
 
     def plan(self) -> Plan:
         settings, grid = self.settings, self.grid
@@ -237,15 +278,16 @@ class _Planner:
             "sample": list(SAMPLES),
             "status": list(STATUSES),
             "stratum": list(self.strata),
-            "term": [name for _, name in self.terms.values()],
+            "term": list(self.terms),
         }
-        layout = Layout(
-            [entry for entry in self.statistics if self.terms or "term" not in entry.dims],
-            coordinates,
-        )
+        statistics = [entry for entry in self.statistics if self.terms or "term" not in entry.dims]
+        statistics += [declared(*own) for own in prepared[0].methods.own_statistics.items()]
+        layout = Layout(statistics, coordinates)
+        check_targets(settings.precision, layout)
         kept = settings.replications * settings.keep_replicates
         limits.RESULT.check(
-            len(grid) * layout.size * (4 + kept), "keep_replicates" if kept else "vary"
+            math.prod(map(len, self.axes.values())) * layout.size * (4 + kept),
+            "keep_replicates" if kept else "vary",
         )
         plans = []
         for own in prepared:
@@ -253,15 +295,14 @@ class _Planner:
                 (model, len(own.models[label].places) if label in own.models else 0)
                 for label, model in own.methods.models.items()
             ]
-            block, seconds = block_plan(
-                own.cell, sized, own.methods.procedures.values(), layout.size, readings
-            )
+            forecasts = own.methods.procedures.values() if layout.needs_forecasts else []
+            block, seconds = block_plan(own.cell, sized, forecasts, layout.size, readings)
+            if settings.precision:
+                block = min(block, SHORTEST_STAGE)
             plans.append(replace(own, block=block, seconds=seconds))
         # The sections are spelt out in each cell, and a worker has no use for them.
         shared = settings.model_copy(update={key: {} for key in SECTIONS})
-        return Plan(
-            self.source, Recipe(shared, *plans[0].methods, layout), self.axes, plans, tables
-        )
+        return Plan(self.source, Recipe(shared, layout), self.axes, plans, tables)
 
 
 def plan_study(source: Source, replications: int | None = None, allow_code: bool = False) -> Plan:

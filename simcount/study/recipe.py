@@ -9,6 +9,7 @@ from simcount.config.population import Population
 from simcount.config.settings import Settings
 from simcount.data.design import Design
 from simcount.results.summary import Layout
+from simcount.study.own_estimates import OwnTerms
 from simcount.study.owntruth import OwnTruth
 from simcount.truth.configured import Configured
 from simcount.truth.intercept import has_intercept, solve_intercept, with_intercept
@@ -23,9 +24,6 @@ Tables = dict[tuple[str, str | None], OwnRows]
 @dataclass(frozen=True)
 class Recipe:
     settings: Settings
-    # Those of the first cell.
-    models: dict[str, Model | Any]
-    procedures: dict[str, Any]
     layout: Layout
 
 
@@ -41,6 +39,7 @@ class LoadedMethods(NamedTuple):
 
     models: dict[str, Model | Any]
     procedures: dict[str, Any]
+    own_statistics: dict[str, Any]
 
 
 class Seeds(NamedTuple):
@@ -55,6 +54,8 @@ class CellPlan:
     own_truths: dict[str, Any]  # by sample, loaded
     methods: LoadedMethods
     models: dict[str, ModelInCell]  # the built-in ones
+    # Users' own models that report coefficients, with their places among the study's terms.
+    own_terms: dict[str, tuple[OwnTerms, list[int]]]
     block: int  # replicates computed at once
     seconds: float  # a rough guess at one replicate's time
 

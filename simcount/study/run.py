@@ -1,5 +1,7 @@
 """From a plan to its result."""
 
+import json
+import math
 import sys
 import unicodedata
 from collections.abc import Iterator
@@ -11,7 +13,6 @@ from dask.system import CPU_COUNT
 from tqdm import tqdm
 
 from simcount.config.files import as_toml
-from simcount.config.models import Model
 from simcount.errors import InputError, listing
 from simcount.files import is_among, refuse_to_replace_inputs
 from simcount.results import netcdf, store
@@ -72,6 +73,9 @@ def _what_would_be_lost(plan: Plan, folder: Path) -> str | None:
         return "a result from other versions of simcount or its libraries"
     if int(stored["replications"]) > plan.recipe.settings.replications:
         return f"a result with more replications, {stored['replications']}"
+    targets, reached = plan.recipe.settings.precision, json.loads(stored.get("precision", "{}"))
+    if any(targets.get(name, math.inf) > target for name, target in reached.items()):
+        return f"a result with a finer precision, {reached}"
     return None
 
 
@@ -92,12 +96,18 @@ def refuse_to_lose_results(plan: Plan, folder: Path) -> None:
 
 
 def _certain_checks(plan: Plan) -> Iterator[tuple[str, dict[str, str]]]:
-    for label, model in plan.recipe.models.items():
-        if isinstance(model, Model):
-            for name, place in by_construction(
-                model, plan.cells[0].models[label].design.spans_constant
-            ):
-                yield name, place | {"model": label, "sample": "train"}
+    """Those that hold in every cell."""
+    for label in plan.recipe.layout.coordinates["model"]:
+        if all(label in cell.models for cell in plan.cells):
+            first, *others = (
+                by_construction(
+                    cell.methods.models[label], cell.models[label].design.spans_constant
+                )
+                for cell in plan.cells
+            )
+            for name, place in first:
+                if all((name, place) in checks for checks in others):
+                    yield name, place | {"model": label, "sample": "train"}
 
 
 def run_plan(
@@ -108,12 +118,10 @@ def run_plan(
     show_progress: bool,
 ) -> xr.Dataset:
     settings, threads = plan.recipe.settings, thread_count(workers)
-    progress, total = Progress(plan, checkpoints), settings.replications * len(plan.cells)
-    if show_progress and progress.to_do < total:
-        print(
-            f"Reusing {total - progress.to_do:,} of {total:,} replicates from checkpoints.",
-            file=sys.stderr,
-        )
+    progress = Progress(plan, checkpoints)
+    if show_progress and progress.reused:
+        of_all = "" if progress.to_do is None else f" of {progress.reused + progress.to_do:,}"
+        print(f"Reusing {progress.reused:,}{of_all} replicates from checkpoints.", file=sys.stderr)
     pace = 0.1 if sys.stderr.isatty() else 10
     with tqdm(
         total=progress.to_do,
@@ -121,7 +129,7 @@ def run_plan(
         unit_scale=True,
         mininterval=pace,
         smoothing=0.1,
-        disable=not (show_progress and progress.to_do),
+        disable=not (show_progress and progress.unfinished),
     ) as bar:
         progress.on_advance = bar.update
         try:
@@ -144,6 +152,8 @@ def run_plan(
         cell_digests=" ".join(plan.cell_digests),
         software_digest=identity.software(),
     )
+    if settings.precision:
+        result.attrs["precision"] = json.dumps(settings.precision)
     mark_by_construction(result, _certain_checks(plan))
     if plan.tables:
         folder = checkpoints.results_folder if checkpoints else Path()

@@ -6,27 +6,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from simcount.data.columns import label_of
-from simcount.errors import InputError, listing, suggestion
+from simcount.config.grid import describe, find_label
+from simcount.errors import InputError, suggestion
 from simcount.study.plan import Plan
 from simcount.study.planner import plan_study
+from simcount.study.recipe import CellPlan
 from simcount.study.sources import Study, open_study
 
 
-def _cell_number(plan: Plan, given: Mapping[str, Any]) -> int:
+def _cell(plan: Plan, given: Mapping[str, Any]) -> CellPlan:
     for name in set(given) - set(plan.axes):
         raise InputError(f"The study does not vary {name!r}. {suggestion(name, plan.axes)}")
-    number = 0
-    for name, labels in plan.axes.items():
-        if name not in given and len(labels) > 1:
-            raise InputError(f"Say which value of {name!r} to use: {listing(labels)}.")
-        wanted = given.get(name, labels[0])
-        spelt = {str(wanted), label_of(wanted), str(wanted).capitalize()}
-        matches = [i for i, label in enumerate(labels) if spelt & {str(label), label_of(label)}]
-        if not matches:
-            raise InputError(f"{name} is never {wanted!r}. It takes {listing(labels)}.")
-        number = number * len(labels) + (labels.index(wanted) if wanted in labels else matches[0])
-    return number
+    labels = {name: find_label(name, axis, given) for name, axis in plan.axes.items()}
+    for own in plan.cells:
+        if own.cell.labels == labels:
+            return own
+    raise InputError(f"The study excludes the cell {describe(labels)}.")
 
 
 def simulate(
@@ -54,9 +49,7 @@ def simulate(
         raise InputError(f"A replicate's number is a whole number from 0, not {replicate!r}.")
     plan = plan_study(open_study(study), allow_code=allow_code)
     frames = []
-    for name, truth in (
-        plan.cells[_cell_number(plan, {**(cell or {}), **settings})].truths(plan.tables).items()
-    ):
+    for name, truth in _cell(plan, {**(cell or {}), **settings}).truths(plan.tables).items():
         sample = truth.sample(int(replicate), int(replicate) + 1)
         if sample.faults is not None and sample.faults[0]:
             raise InputError(sample.faults[0])

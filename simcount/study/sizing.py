@@ -51,12 +51,13 @@ def block_plan(
     seconds = rows * 5e-8 + _USERS_CODE * any(population.custom for population in populations)
     values = max(series, rows * readings // 4)
     for model, terms in models:
+        seconds += _USERS_CODE * len(procedures) * bool(cell.methods.own_statistics)
         if not isinstance(model, Model):
             seconds += 4 * _USERS_CODE
             continue
         fit = _fit_seconds(model, cell.populations["train"].rows, terms)
         seconds += fit + sum(_procedure_seconds(procedure, fit, rows) for procedure in procedures)
-        nodes = max(getattr(p, "draws", getattr(p, "refits", 17 * terms)) for p in procedures)
-        values = max(values, terms * rows, (terms + 2) * nodes)
+        nodes = [getattr(p, "draws", getattr(p, "refits", 17 * terms)) for p in procedures]
+        values = max(values, terms * rows, (terms + 2) * max(nodes, default=0))
     fitting = min(_BLOCK_SECONDS / seconds, _VALUES_AT_ONCE / values)
     return min(power_of_two_below(fitting), *map(batch_size, populations)), seconds

@@ -12,7 +12,7 @@ from simcount.errors import InputError
 from simcount.results.summary import Summary
 from simcount.study.allocator import keep_freed_memory
 from simcount.study.block import Block
-from simcount.study.extensions import run_own_model, run_own_procedure
+from simcount.study.extensions import run_own_model, run_own_procedure, run_own_statistics
 from simcount.study.recipe import CellPlan, Recipe, Tables
 from simcount.study.tree import Tree
 from simcount.truth.sample import batch_size
@@ -36,13 +36,15 @@ def _summarize(block: Block) -> Summary:
     block.measure_truth()
     for model, (label, spec) in enumerate(block.plan.methods.models.items()):
         if not isinstance(spec, Model):
-            run_own_model(block, model, spec)
-        elif fitted := block.fit(model, label, spec):
+            run_own_model(block, model, label, spec)
+        elif (fitted := block.fit(model, label, spec)) and block.recipe.layout.needs_forecasts:
             for index, procedure in enumerate(block.plan.methods.procedures.values()):
                 if isinstance(procedure, BuiltIn):
                     block.forecast(model, index, procedure, *fitted)
                 else:
                     run_own_procedure(block, model, label, index, spec, procedure, fitted[1])
+            if block.own_statistics:
+                run_own_statistics(block, model, label, spec, fitted[1])
     return block.summary()
 
 
