@@ -97,8 +97,11 @@ class CrossValidation:
         if len(kept) == 0:
             return []
         ready = whole if partial is self.whole else self._prepared(partial, number + 1)
-        for fits, _ in ready if partial is not self.whole else ():
-            fits.release_design()
+        if self.scheme.crossed:
+            for fits, forecasters in ready:
+                for forecaster in forecasters:
+                    forecaster.detach()
+                fits.release_design()
         return [
             _Part(fits, rows, fold.test[kept], fold.train[partial.rows], own) for fits, own in ready
         ]

@@ -2,14 +2,15 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import ndtr, ndtri
+from scipy.special import stdtr
 
 from simcount import limits
 from simcount.analysis.fitted_forecast import FittedForecast
@@ -21,8 +22,11 @@ from simcount.data.arguments import as_array, as_whole, refuse_other_order, refu
 from simcount.data.design import Design
 from simcount.data.expressions import Learnt
 from simcount.data.frames import as_frame, is_boolean, refuse_rows, to_frame
+from simcount.data.hypotheses import columns_of_terms
 from simcount.distributions.forecast import Forecast
 from simcount.errors import InputError
+from simcount.inference import inference
+from simcount.inference.scarcity import too_little
 from simcount.kernels.fitting.batch import STATUSES
 from simcount.models.fits import Fits
 from simcount.models.rows import Rows
@@ -39,6 +43,14 @@ def _with_exposure(frame: pd.DataFrame, exposure: ArrayLike) -> pd.DataFrame:
         raise InputError(
             f"exposure must be a column's name, a number, or {len(frame)} numbers."
         ) from None
+
+
+class JointTest(NamedTuple):
+    """A chi-square on `df` degrees of freedom. `p` also allows for any estimated scale."""
+
+    statistic: float
+    df: int
+    p: float
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -111,17 +123,39 @@ class Fit:
         return pd.DataFrame(root.T @ root, self.design.names, self.design.names)
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
-        """Wald tests, and rate ratios exp(coef) with their intervals exp(coef +- z se)."""
-        reach = ndtri((1 + check_level(level)) / 2) * self.se
+        """Tests, and rate ratios exp(coef) with their intervals, by the fit's `inference`.
+
+        Under `wald` these are z = coef / se and exp(coef +- z se). Otherwise z is the normal
+        deviate that has the test's p-value.
+        """
+        method = inference(self.fits)
+        zero = np.zeros(self.fits.se.shape)
+        z = method.statistics(method.coefficients, zero)[0]
+        lower, upper = method.limits(method.coefficients, check_level(level))[:, 0]
+        columns = {"coef": self.coef, "se": self.se, "z": z}
+        columns["p"] = 2 * stdtr(method.degrees[0], -np.abs(z))
         with np.errstate(over="ignore"):
-            z = self.coef / self.se
-            columns = {"coef": self.coef, "se": self.se, "z": z, "p": 2 * ndtr(-z.abs())}
             ratios = {
-                "rate_ratio": self.coef,
-                "lower": self.coef - reach,
-                "upper": self.coef + reach,
+                "rate_ratio": np.exp(self.coef),
+                "lower": np.exp(lower),
+                "upper": np.exp(upper),
             }
-            return pd.DataFrame(columns | {name: np.exp(logs) for name, logs in ratios.items()})
+        return pd.DataFrame(columns | ratios)
+
+    def test(self, *terms: str | Sequence[str]) -> JointTest:
+        """Test that all the coefficients of these terms are 0, by the fit's `inference`.
+
+        Under `profile` the statistic is 2 (loglik - the best loglik without the terms).
+
+        >>> data = {"y": [2, 4, 3, 9, 7, 8, 5, 4, 6], "g": list("aaabbbccc")}
+        >>> found = fit("y ~ g", data, "poisson", inference="profile").test("g")
+        >>> round(found.statistic, 3), found.df, round(found.p, 4)
+        (7.225, 2, 0.027)
+        """
+        names = [name for term in terms for name in ([term] if isinstance(term, str) else term)]
+        columns = columns_of_terms(self.design, names)
+        statistic, p = inference(self.fits).joint(columns)
+        return JointTest(float(statistic[0]), len(columns), float(p[0]))
 
     def __repr__(self) -> str:
         options = self.fits.options
@@ -133,8 +167,11 @@ class Fit:
                 " (fixed)" if options.size else " (no overdispersion)" * (self.status == "boundary")
             )
             facts.append(f"size {self.size:.5g}{why}")
-        facts += ["Firth estimates"] * options.firth
-        facts += [f"{options.covariance} covariance"] * (options.covariance != "model")
+        if options.firth:
+            facts.append("Firth estimates")
+        if options.covariance != "model":
+            facts.append(f"{options.covariance} covariance")
+        facts.append(f"{options.inference} inference")
         headers = ["coef", "se", "z", "p", "rate ratio", "2.5%", "97.5%"]
         lines = [
             (
@@ -147,7 +184,11 @@ class Fit:
             "",
             f"Log-likelihood {self.loglik:.2f}, AIC {self.aic:.2f}, BIC {self.bic:.2f}",
         ]
-        return "\n".join(lines + [self.observed.missing_note()] * bool(self.rows_dropped))
+        if self.rows_dropped:
+            lines.append(self.observed.missing_note())
+        if caution := too_little(self.fits):
+            lines.append(caution)
+        return "\n".join(lines)
 
     def _new_rows(self, frame: pd.DataFrame) -> Rows:
         observed = self.roles.for_forecasting(frame, self.observed.labelled)
@@ -233,6 +274,7 @@ def fit(
     covariance: str | None = None,
     cluster: str | None = None,
     firth: bool = False,
+    inference: str = "adjusted",
 ) -> Fit:
     """Fit log E[y] = log(exposure) + x'coef by maximum likelihood.
 
@@ -248,7 +290,7 @@ def fit(
     refuse_unless_names(cluster=cluster)
     family = family or ("poisson" if firth else "negbin")
     given = {"size": size, "covariance": covariance, "cluster": cluster, "firth": firth}
-    options = checked(ModelOptions, {"family": family, **given})
+    options = checked(ModelOptions, {"family": family, "inference": inference, **given})
     frame = as_frame(data)
     if not (exposure is None or isinstance(exposure, str)):
         frame, exposure = _with_exposure(frame, exposure), GIVEN_EXPOSURE

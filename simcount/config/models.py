@@ -8,6 +8,9 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 from simcount import limits
 from simcount.config.schema import Count, Size, Table, checked, within
 
+Inference = Literal["wald", "score", "profile", "adjusted"]
+_INFERENCE = "`wald`, `score`, `profile` or `adjusted`, for tests and for the mean's interval."
+
 
 class ModelOptions(Table):
     family: Literal["poisson", "negbin"] = Field(description="`poisson` or `negbin`.")
@@ -19,6 +22,7 @@ class ModelOptions(Table):
         None, description="The column that names clusters. Makes `cluster` the default covariance."
     )
     firth: bool = Field(False, description="Bias-reduced Poisson estimates, finite always.")
+    inference: Inference = Field("adjusted", description=_INFERENCE)
 
     @model_validator(mode="before")
     @classmethod
@@ -34,7 +38,17 @@ class ModelOptions(Table):
             raise ValueError("firth = true needs family = 'poisson'.")
         if self.covariance == "cluster" and self.cluster is None:
             raise ValueError("covariance = 'cluster' needs cluster, the name of a column.")
+        if self.inference == "profile" and self.robust:
+            raise ValueError(
+                f"inference = 'profile' trusts the likelihood, which covariance = "
+                f"{self.covariance!r} does not. Use 'score' or 'adjusted'."
+            )
         return self
+
+    @property
+    def robust(self) -> bool:
+        """Whether the covariance comes from the residuals, and not from the family's variance."""
+        return self.covariance in ("sandwich", "cluster")
 
     @property
     def estimates_size(self) -> bool:
@@ -42,6 +56,7 @@ class ModelOptions(Table):
 
 
 class Model(ModelOptions):
+    inference: Inference = Field("wald", description=_INFERENCE)
     formula: str = Field(description="The terms, such as `x1 + x2`.")
     exposure: bool = Field(True, description="`false` makes the model ignore the exposure.")
 

@@ -135,11 +135,8 @@ class Forecast:
         """
         return self._shaped(self.distribution.variance())
 
-    def _log_mean_errors(self, groups: list[Ints] | None = None) -> Floats:
-        """Of each row's log mean, or of each group's. Given errors have no known covariance."""
-        if groups is None:
-            return self._errors
-        return np.full(len(groups), np.nan if self._errors.any() else 0.0)
+    def _log_mean_errors(self) -> Floats:
+        return self._errors
 
     @property
     def log_mean_se(self) -> Any:
@@ -147,7 +144,9 @@ class Forecast:
         return self._shaped(self._log_mean_errors())
 
     def mean_interval(self, level: float = 0.95) -> tuple[Any, Any]:
-        """A confidence interval for the mean, m * exp(+-z * se). It is far too narrow for a count.
+        """A confidence interval for the mean. It is far too narrow for a count.
+
+        A fit's forecast uses its `inference`. Otherwise it is m * exp(+-z * se).
 
         >>> [round(float(end), 1) for end in Forecast(10, log_mean_se=0.1).mean_interval(0.95)]
         [8.2, 12.2]
@@ -219,7 +218,8 @@ class Forecast:
     def sample(self, size: int | tuple[int, ...] = (), seed: Any = None) -> Any:
         """Random counts, of shape size + the forecast's shape. `seed` may be a numpy Generator.
 
-        The rows of each draw share one set of parameters, as real future rows would.
+        The rows of each draw share one set of parameters. To draw their sum, sample `total()`:
+        with many terms, the allowances that suit each row add up to too much.
 
         >>> Forecast([2, 20]).sample(1000, seed=1).shape
         (1000, 2)
@@ -249,9 +249,15 @@ class Forecast:
         distribution = self.distribution.total(None if by is None else groups)
         if distribution is None:
             raise InputError("This forecast treats rows one at a time, so it has no total.")
-        total = Forecast.wrap(distribution, () if by is None else None)
+        total = self._as_total(distribution, groups)
+        total.shape = () if by is None else total.shape
         total.groups = total.index = labels
-        total._errors = self._log_mean_errors(groups)
+        return total
+
+    def _as_total(self, distribution: Distribution, groups: list[Ints]) -> "Forecast":
+        total = Forecast.wrap(distribution)
+        # Errors that were given as numbers have no known covariance.
+        total._errors[:] = np.nan if self._errors.any() else 0
         return total
 
     def __repr__(self) -> str:

@@ -99,7 +99,7 @@ class Mixture(Surveyed):
         return self.mean * (1 + dispersion * self.mean)
 
     def sample(self, rng: np.random.Generator, size: int) -> Floats:
-        """The rows of one sample share their parameters, so its sum is a draw of the total."""
+        """The rows of one sample share their parameters, and their clusters' effects."""
         out = np.empty((size, *self.mean.shape))
         for replicate, one in enumerate(map(Mixtures._make, zip(*self.parts, strict=True))):
             node = rng.choice(len(one.weight), size, p=one.weight)
@@ -109,14 +109,24 @@ class Mixture(Surveyed):
             if shift.size:
                 mean = mean * np.exp(np.minimum(shift @ one.basis, 600))
             dispersion = one.dispersion[node, None] + one.row_dispersion
-            if self.dependence:
+            if one.node_spread.any():
+                mean = mean * np.exp(
+                    one.node_spread[node, None] * self._effects(rng, replicate, size)
+                )
+            elif self.dependence:
                 effect, dispersion = self.dependence.draw(rng, replicate, dispersion)
                 mean = mean * effect
             out[:, replicate] = draw_counts(rng, mean, dispersion)
         return out
 
+    def _effects(self, rng: np.random.Generator, replicate: int, size: int) -> Floats:
+        """Standard normal, and equal within a cluster."""
+        rows = np.arange(self.mean.shape[1])
+        cluster = self.dependence.cluster[replicate] if self.dependence else rows
+        return rng.standard_normal((size, cluster.max() + 1))[:, cluster]
+
     def total(self, groups: Groups | None = None) -> Distribution:
-        return Total(self.parts, self.root, self.dependence, groups)
+        return Total(self.parts, self.dependence, groups)
 
 
 def single_dispersion(distribution: Distribution) -> Floats | None:

@@ -8,7 +8,6 @@ from scipy.special import ndtr
 
 from simcount.arrays import Bools, Floats, Ints, dense
 from simcount.distributions.base import Groups, Surveyed, blank_survey
-from simcount.distributions.shared import shared_nodes
 from simcount.kernels.forecasting.parts import Mixtures
 from simcount.kernels.forecasting.questions import Survey
 from simcount.kernels.totals.survey import Clusters, survey_totals
@@ -43,15 +42,16 @@ class Total(Surveyed):
     """Its "rows" are groups of the rows of a mixture; by default, one group of them all."""
 
     def __init__(
-        self,
-        parts: Mixtures,
-        root: Floats | None,
-        dependence: Dependence | None,
-        groups: Groups | None,
+        self, parts: Mixtures, dependence: Dependence | None, groups: Groups | None
     ) -> None:
-        self._parts, self._root, self._dependence = parts, root, dependence
+        self._parts, self._dependence = parts, dependence
         self._groups = [np.ones(parts.mean.shape, bool)] if groups is None else groups
         self.mean = group_sums(parts.mean, self._groups)
+
+    def shared_nodes(self, parts: Mixtures) -> tuple[Mixtures, Floats]:
+        """Nodes that all of a group's rows share, and the dependence within clusters at each."""
+        strength = self._dependence.strength[:, None] if self._dependence else 0.0
+        return parts, strength + np.zeros(parts.weight.shape)
 
     def _arranged(self, rows: Ints | Bools) -> Iterator[tuple[Ints, Mixtures, Clusters]]:
         """Replicates, their mixtures over these rows, and their clusters as runs of rows."""
@@ -62,9 +62,10 @@ class Total(Surveyed):
             rows = np.flatnonzero(rows.any(axis=0)) if rows.any() else np.arange(1)
         if len(rows) < parts.mean.shape[1]:
             parts = _rows_of(parts, rows)
+        parts, strength = self.shared_nodes(parts)
         everyone = np.arange(len(parts.mean))
         if self._dependence is None:
-            yield everyone, parts, Clusters(np.empty(0, np.int64), np.zeros(len(everyone)))
+            yield everyone, parts, Clusters(np.empty(0, np.int64), strength)
             return
         cluster = self._dependence.cluster[:, rows]
         for some in [everyone] if (cluster == cluster[0]).all() else everyone[:, None]:
@@ -73,24 +74,17 @@ class Total(Surveyed):
                 Mixtures(*(array[some] for array in parts)), codes.argsort(kind="stable")
             )
             ends = np.unique(codes, return_counts=True)[1].cumsum()
-            yield some, own, Clusters(ends, self._dependence.strength[some])
+            yield some, own, Clusters(ends, strength[some])
 
     def _answer(self, questions: Survey) -> Floats:
         variance = np.empty(self.mean.shape)
         for group, rows in enumerate(self._groups):
             for some, parts, clusters in self._arranged(rows):
-                batches = [(np.arange(len(some)), parts)]
-                for among, nodes in (
-                    batches if self._root is None else shared_nodes(parts, self._root[some])
-                ):
-                    where = np.s_[:, some[among], group : group + 1]
-                    own = Survey(*(dense(array[where]) for array in questions))
-                    strengths = clusters._replace(
-                        dependence=clusters.dependence[among, None] + 0 * nodes.weight
-                    )
-                    variance[some[among], group] = survey_totals(nodes, strengths, own, self.quick)
-                    for array, answers in zip(questions, own, strict=True):
-                        array[where] = answers
+                where = np.s_[:, some, group : group + 1]
+                own = Survey(*(dense(array[where]) for array in questions))
+                variance[some, group] = survey_totals(parts, clusters, own, self.quick)
+                for array, answers in zip(questions, own, strict=True):
+                    array[where] = answers
         return variance
 
     def answer(self, questions: Survey) -> None:

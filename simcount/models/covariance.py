@@ -14,7 +14,7 @@ from simcount.models.rows import Rows, sum_by
 _TILE = 2048
 
 
-def _power(matrix: Floats, exponent: float) -> Floats:
+def matrix_power(matrix: Floats, exponent: float) -> Floats:
     """Of a symmetric matrix that may be singular."""
     values, vectors = np.linalg.eigh(matrix)
     return (vectors * values.clip(1e-300)[:, None] ** exponent) @ vectors.swapaxes(1, 2)
@@ -51,16 +51,16 @@ def covariance_root(kind: str, estimates: Estimates, rows: Rows, y: Floats) -> F
         cross = whitened @ (score * mean * share)[:, :, None]
         unsure = np.where(estimates.dispersion > 0, estimates.dispersion_variance, 0)[:, None, None]
         whitened *= (np.sqrt(mean * (1 + dispersion * y)) * share)[:, None]
-        return _power(_gram(whitened) - unsure * _gram(cross), -0.5) @ root
+        return matrix_power(_gram(whitened) - unsure * _gram(cross), -0.5) @ root
     whitened *= score[:, None]
     if kind == "sandwich":
-        return _power(_gram(whitened), 0.5) @ root
+        return matrix_power(_gram(whitened), 0.5) @ root
     assert rows.cluster is not None
     slots = rows.cluster.max() + 1
     clusters = (sum_by(rows.cluster, rows.exposure, slots) > 0).sum(axis=1)
-    scores = np.stack([sum_by(rows.cluster, term, slots) for term in whitened.swapaxes(0, 1)], 1)
+    scores = sum_by(rows.cluster, whitened.swapaxes(0, 1), slots).swapaxes(0, 1)
     correction = clusters / np.where(clusters > 1, clusters - 1, np.nan)
-    return _power(_gram(scores), 0.5) @ root * np.sqrt(correction)[:, None, None]
+    return matrix_power(_gram(scores), 0.5) @ root * np.sqrt(correction)[:, None, None]
 
 
 def dependence_within_clusters(rows: Rows, y: Floats, mean: Floats) -> Floats:

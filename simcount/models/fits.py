@@ -1,9 +1,9 @@
 """Fit one model to a batch of data sets."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from simcount.models.covariance import (
 )
 from simcount.models.existence import find_separation, why_no_estimate
 from simcount.models.rows import Rows
+
+Value = TypeVar("Value")
 
 
 def take_estimates(estimates: Estimates, index: Any) -> Estimates:
@@ -62,6 +64,13 @@ class Fits:
     y: Floats
     estimates: Estimates
     root: Floats  # of the covariance that the options ask for
+    _computed: dict[Any, Any] = field(default_factory=dict, init=False)
+
+    def once(self, compute: Callable[["Fits"], Value]) -> Value:
+        """Share one computation between all that need it."""
+        if compute not in self._computed:
+            self._computed[compute] = compute(self)
+        return cast(Value, self._computed[compute])
 
     @classmethod
     def of(cls, options: ModelOptions, rows: Rows, y: Floats) -> "Fits":

@@ -1,5 +1,6 @@
 """Data as a model sees it."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,7 +26,9 @@ class Rows:
 
 
 def sum_by(codes: Ints, values: Floats, groups: int) -> Floats:
-    """Sums within each replicate's groups, as (replicates, groups)."""
-    places = codes + groups * np.arange(len(codes))[:, None]
-    sums = np.bincount(places.ravel(), values.ravel(), len(codes) * groups)
-    return np.asarray(sums, np.float64).reshape(len(codes), groups)
+    """Sums within each replicate's groups: from (..., replicates, rows) to (..., groups)."""
+    batch = values.shape[:-1]
+    sets = math.prod(batch)
+    places = codes + groups * np.arange(sets).reshape(*batch, 1)
+    sums = np.bincount(places.ravel(), values.ravel(), sets * groups)
+    return np.asarray(sums, np.float64).reshape(*batch, groups)

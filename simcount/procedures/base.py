@@ -32,6 +32,9 @@ class Forecaster:
     def prepare(self) -> None:
         """Whatever depends on the fits alone."""
 
+    def detach(self) -> None:
+        """Work out whatever else needs the training design, which is about to be freed."""
+
     def mixture(self, rows: Rows, mean: Floats, dispersion: Floats, **parts: Floats) -> Mixture:
         mixture = Mixture.of(mean, dispersion, **parts)
         if rows.cluster is not None:

@@ -1,117 +1,52 @@
 """Coefficients and size integrated out numerically. docs/procedures.md has the derivation."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from simcount.arrays import Floats
-from simcount.distributions.base import Distribution
-from simcount.kernels.fitting.batch import OK
-from simcount.models.fits import Fits, estimate
+from simcount.distributions.base import Distribution, Groups
+from simcount.distributions.mixture import Mixture
+from simcount.inference.components import for_forecasts
+from simcount.inference.error import error_of_forecasts
+from simcount.inference.size import rows_and_spare, typical_mean
+from simcount.models.covariance import log_mean_variance, matrix_power
+from simcount.models.fits import Fits
 from simcount.models.rows import Rows
 from simcount.procedures.base import Forecaster
-
-# The likelihood is needed at these shares of the plausible range of sizes.
-_legendre, _WIDTHS = np.polynomial.legendre.leggauss(16)
-_PLACES = np.r_[0, (_legendre + 1) / 2]
-_FEW_PLACES = (np.polynomial.chebyshev.chebpts1(5) + 1) / 2
-_FROM_FEW = np.linalg.solve(np.vander(_FEW_PLACES).T, np.vander(_PLACES / _PLACES[-1], 5).T)
-# It is then summarized by a Gauss rule on this many.
-_SIZE_NODES = 5
-# The Poisson's prior mass over the prior density beside it: what a half-normal with one row's
-# information would give. That information is 1/2, as for the log of any variance.
-_POISSON_MASS = np.sqrt(np.pi)
-_NEGLIGIBLE = 1e-7
-_LONGEST_TAIL = 7.0
+from simcount.procedures.integrated_total import IntegratedTotal
 
 
-def level_correction(fits: Fits) -> Floats:
-    """Overdispersion's share of the first-order bias in the fitted log mean, as coefficients."""
-    root, dispersion, weight = fits.estimates.root, fits.estimates.dispersion, fits.weight
-    if not dispersion.any():
-        return np.zeros(root.shape[:2])
-    lift = dispersion * fits.hidden_dispersion / weight.sum(axis=1)
-    # The coefficients that come closest to adding 1 to every log mean: the intercept, if any.
-    constant = root.swapaxes(1, 2) @ (root @ (fits.rows.x @ weight[:, :, None]))
-    return lift[:, None] * constant[:, :, 0]
+def _constant(fits: Fits) -> Floats:
+    """The coefficients that come closest to adding 1 to every log mean: the intercept, if any."""
+    root = fits.estimates.root
+    return (root.swapaxes(1, 2) @ (root @ (fits.rows.x @ fits.weight[:, :, None])))[:, :, 0]
 
 
-def _typical_mean(fits: Fits) -> Floats:
-    return (fits.fitted**2).sum(axis=1) / fits.fitted.sum(axis=1)
-
-
-def _rows_and_spare(fits: Fits) -> tuple[Floats, Floats]:
-    rows = (fits.rows.exposure > 0).sum(axis=1)
-    return rows, np.maximum(rows - fits.root.shape[1], 1)
+def _level_correction(fits: Fits) -> Floats:
+    """Overdispersion's share of the first-order bias in the fitted log mean."""
+    if not fits.estimates.dispersion.any():
+        return np.zeros(len(fits))
+    return fits.estimates.dispersion * fits.hidden_dispersion / fits.weight.sum(axis=1)
 
 
 def _widening(fits: Fits) -> Floats:
     """The growth in a typical row's standard deviation if 1/size were scaled by n / (n - p)."""
-    (rows, spare), excess = _rows_and_spare(fits), _typical_mean(fits) * fits.estimates.dispersion
+    if not fits.options.estimates_size:
+        return np.ones(len(fits))
+    (rows, spare), excess = rows_and_spare(fits), typical_mean(fits) * fits.estimates.dispersion
     return np.sqrt((1 + excess * rows / spare) / (1 + excess))
 
 
-def _plausible_range(fits: Fits, typical: Floats) -> tuple[Floats, Floats]:
-    """Of s = log(1 + typical / size), the log of a typical row's variance over its mean."""
-    estimates, (rows, spare) = fits.estimates, _rows_and_spare(fits)
-    ratio = 1 + typical * estimates.dispersion
-    error = np.sqrt(np.maximum(estimates.dispersion_variance * (typical / ratio) ** 2, 2 / rows))
-    # Fitting the coefficients hides some dispersion, and few rows leave a long right tail.
-    tail = np.log(rows / spare) + error * np.sqrt(rows / spare) * (4.5 + 8 / np.sqrt(spare))
-    return (np.log(ratio) - 4.5 * error).clip(0), np.log(ratio) + tail.clip(0, _LONGEST_TAIL)
+@dataclass(kw_only=True)
+class _Integrated(Mixture):
+    fits: Fits
 
-
-def _adjusted_likelihood(fits: Fits, dispersion: Floats) -> Floats:
-    """The log-likelihood with the coefficients integrated out by Laplace's method."""
-    rows, warm = fits.rows, fits.estimates.coef
-    held = estimate(rows.x, fits.y, rows.exposure, dispersion.ravel(), warm=warm)
-    volume = np.log(np.einsum("rii->ri", held.root)).sum(axis=1)
-    return np.where(held.status == OK, held.loglik + volume, -np.inf).reshape(dispersion.shape)
-
-
-def _profile(fits: Fits, s: Floats, typical: Floats) -> Floats:
-    """The adjusted likelihood at the points s, which start at the low end of their range."""
-    logs, low, width = np.empty(s.shape), s[:, :1], s[:, -1:] - s[:, :1]
-    # Large samples leave a narrow range, where a few refits give the rest to 1e-4.
-    narrow = (width < np.minimum(low / 2, 0.2))[:, 0]
-    for chosen in filter(np.any, (narrow, ~narrow)):
-        some = slice(None) if chosen.all() else chosen
-        points = (low + width * _FEW_PLACES if chosen is narrow else s)[some]
-        found = _adjusted_likelihood(fits.take(some), np.expm1(points) / typical[some, None])
-        logs[some] = found @ _FROM_FEW if chosen is narrow else found
-    return logs
-
-
-def _gauss_rule(points: Floats, mass: Floats, nodes: int) -> tuple[Floats, Floats]:
-    """The nodes and weights that match the first 2 * nodes moments of each discrete measure."""
-    total = mass.sum(axis=1, keepdims=True)
-    jacobi = np.zeros((len(points), nodes, nodes))
-    before, last = np.zeros(points.shape), np.sqrt(mass / total)
-    norm = np.zeros((len(points), 1))
-    for j in range(nodes):
-        jacobi[:, j, j] = (points * last**2).sum(axis=1)
-        following = (points - jacobi[:, j, j, None]) * last - norm * before
-        norm = np.linalg.norm(following, axis=1, keepdims=True)
-        if j + 1 < nodes:
-            jacobi[:, j + 1, j] = norm[:, 0]
-        before, last = last, following / np.maximum(norm, 1e-150)
-    values, vectors = np.linalg.eigh(jacobi)
-    return values.clip(0, points.max(axis=1, keepdims=True)), total * vectors[:, 0] ** 2
-
-
-def size_posterior(fits: Fits) -> tuple[Floats, Floats]:
-    """Dispersions and their weights, each (replicates, 1 + nodes). The first is the Poisson."""
-    typical = _typical_mean(fits)
-    low, high = (end[:, None] for end in _plausible_range(fits, typical))
-    s = low + (high - low) * _PLACES
-    prior = np.c_[_POISSON_MASS * (low == 0), (high - low) / 2 * _WIDTHS] * np.exp((s - low) / 2)
-    # Where no refit succeeds, the weights come out NaN and the forecast is counted as failed.
-    with np.errstate(invalid="ignore"):
-        logs = _profile(fits, s, typical)
-        mass = prior * np.exp(logs - logs.max(axis=1, keepdims=True))
-    s, weight = _gauss_rule(s[:, 1:], np.nan_to_num(mass[:, 1:]) + 1e-300, _SIZE_NODES)
-    weight = np.c_[mass[:, 0], weight]
-    weight[weight < _NEGLIGIBLE * weight.sum(axis=1, keepdims=True)] = 0
-    dispersion = np.c_[np.zeros(len(s)), np.expm1(s) / typical[:, None]]
-    return dispersion, weight / weight.sum(axis=1, keepdims=True)
+    def total(self, groups: Groups | None = None) -> Distribution:
+        if groups is None and self.mean.shape[1] == 1:
+            return self
+        error = self.fits.once(error_of_forecasts)
+        return IntegratedTotal(self.parts, self.dependence, groups, error)
 
 
 class IntegratedForecaster(Forecaster):
@@ -119,23 +54,32 @@ class IntegratedForecaster(Forecaster):
 
     def prepare(self) -> None:
         fits = self.fits
-        self._dispersion, self._weight = fits.estimates.dispersion[:, None], np.ones((len(fits), 1))
-        self._widening = _widening(fits) if fits.options.estimates_size else np.ones(len(fits))
-        if fits.options.estimates_size:
-            self._dispersion, self._weight = size_posterior(fits)
-            self.failed[:] = np.isnan(self._weight).any(axis=1)
-            self._weight[self.failed] = 1 / self._weight.shape[1]
-        self._shift = level_correction(fits)[:, :, None].repeat(self._weight.shape[1], axis=2)
+        self._posterior = posterior = fits.once(for_forecasts)
+        self.failed[:] = posterior.failed
+        lift = _level_correction(fits)
+        if fits.rows.cluster is None:
+            self._root = fits.root * _widening(fits)[:, None, None]
+        else:
+            self._root = matrix_power(posterior.covariance, 0.5) @ fits.estimates.root
+            # The fit is the mean of the training clusters, which lies above their median.
+            sums = posterior.cluster_totals(fits.weight)
+            seen = 1 - (sums**2).sum(axis=1) / sums.sum(axis=1) ** 2
+            lift -= posterior.typical_log_variance[:, 0] * seen / 2
+        shift = lift[:, None] * _constant(fits)
+        self._shift = shift[:, :, None].repeat(posterior.weight.shape[1], axis=2)
+
+    def detach(self) -> None:
+        self.fits.once(error_of_forecasts).detach()
 
     def forecast(self, rows: Rows, mean: Floats) -> Distribution:
         mixture = self.mixture(
             rows,
             mean,
-            self._dispersion,
-            weight=self._weight,
+            self._posterior.within,
+            weight=self._posterior.weight,
             basis=rows.x,
             shift=self._shift,
-            spread=self.fits.log_mean_se(rows.x) * self._widening[:, None],
+            spread=np.sqrt(log_mean_variance(self._root, rows.x)),
+            node_spread=np.sqrt(self._posterior.log_variance),
         )
-        mixture.root = self.fits.root * self._widening[:, None, None]
-        return mixture
+        return _Integrated(mixture.parts, self._root, mixture.dependence, fits=self.fits)

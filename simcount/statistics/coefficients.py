@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from simcount.arrays import Floats
+from simcount.inference import inference
 from simcount.models.fits import Fits
 from simcount.statistics.declare import Needs, statistic
 from simcount.statistics.evidence import Known, Scene
@@ -46,9 +47,22 @@ def _critical(scene: Scene) -> Floats:
     return ndtri((1 + scene.levels) / 2)
 
 
-def _wald_rejects(distance: Floats, scene: Scene, fits: Fits, known: Known) -> Floats:
-    rejects = np.abs(distance) > _critical(scene) * _by_term(fits.se, known)
-    return np.where(np.isnan(distance), np.nan, rejects).swapaxes(0, 1)
+def _deviates(scene: Scene, values: Floats) -> Floats:
+    """For the hypotheses that the terms have these values, as (terms, 1, replicates)."""
+    assert scene.known
+    method = inference(scene.estimation[0].fits)
+    found = method.deviates(method.coefficients, values[scene.known.terms].T)
+    return _by_term(found, scene.known)[:, None]
+
+
+def _from_zero(scene: Scene) -> Floats:
+    assert scene.known
+    return _deviates(scene, np.zeros(scene.known.coefficients.shape))
+
+
+def _beyond(deviates: Floats, scene: Scene) -> Floats:
+    """Whether each passes the two-sided test's critical value, as (terms, levels, replicates)."""
+    return np.where(np.isnan(deviates), np.nan, deviates > _critical(scene)[:, 0])
 
 
 @statistic("coefficients", "term", Needs.TRUTH)
@@ -82,15 +96,29 @@ def model_se(scene: Scene, fits: Fits, known: Known) -> Floats:
 @statistic("coefficients", "term level", Needs.TRUTH)
 @_of_fits
 def coef_coverage(scene: Scene, fits: Fits, known: Known) -> Floats:
-    """How often the Wald interval holds the true coefficient."""
-    return 1 - _wald_rejects(_errors(fits, known), scene, fits, known)
+    """How often the interval by the model's `inference` holds the true coefficient."""
+    return 1 - _beyond(np.abs(_deviates(scene, known.coefficients)), scene)
 
 
 @statistic("coefficients", "term level", Needs.TRUTH)
 @_of_fits
 def power(scene: Scene, fits: Fits, known: Known) -> Floats:
-    """How often the Wald test rejects a coefficient of 0, at 1 - level."""
-    return _wald_rejects(_estimates(fits, known), scene, fits, known)
+    """How often the two-sided test rejects a coefficient of 0, at 1 - level."""
+    return _beyond(np.abs(scene.once(_from_zero)), scene)
+
+
+@statistic("coefficients", "term level", Needs.TRUTH)
+@_of_fits
+def power_below(scene: Scene, fits: Fits, known: Known) -> Floats:
+    """The part of `power` that finds the coefficient below 0: a test at (1 - level) / 2."""
+    return _beyond(-scene.once(_from_zero), scene)
+
+
+@statistic("coefficients", "term level", Needs.TRUTH)
+@_of_fits
+def power_above(scene: Scene, fits: Fits, known: Known) -> Floats:
+    """The part that finds it above 0."""
+    return _beyond(scene.once(_from_zero), scene)
 
 
 @statistic("coefficients", "level", Needs.TRUTH)
@@ -99,8 +127,10 @@ def mean_coverage(scene: Scene, fits: Fits, known: Known) -> RowValues | None:
     """Share of test rows whose true mean lies in the confidence interval for the mean."""
     if known.mean is None:
         return None
-    distance = np.abs(np.log(np.maximum(known.mean, 1e-300) / np.maximum(scene.mean, 1e-300)))
-    return RowValues(distance <= _critical(scene) * fits.log_mean_se(scene.estimation[0].rows.x))
+    method, x = inference(fits), scene.estimation[0].rows.x
+    distance = np.log(np.maximum(known.mean, 1e-300) / np.maximum(scene.mean, 1e-300))
+    deviates = method.deviates(x, method.estimates(x) + distance)
+    return RowValues((np.abs(deviates) <= _critical(scene)) | (distance == 0))
 
 
 @statistic("coefficients", "", Needs.TRUTH)

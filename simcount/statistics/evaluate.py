@@ -12,8 +12,8 @@ from simcount.config.models import ModelOptions
 from simcount.config.settings import SAMPLES, Measures
 from simcount.distributions.base import Distribution
 from simcount.statistics.declare import Needs, Statistic
-from simcount.statistics.discrepancies import TESTS
 from simcount.statistics.evidence import Case, Scene
+from simcount.statistics.significance import TESTS
 
 Coordinates = dict[str, list[Any]]
 

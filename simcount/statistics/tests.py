@@ -4,8 +4,9 @@ import numpy as np
 
 from simcount.arrays import Floats
 from simcount.statistics.declare import Needs, statistic
-from simcount.statistics.discrepancies import Discrepancies, run_tests
 from simcount.statistics.evidence import Scene
+from simcount.statistics.significance import run_tests
+from simcount.statistics.significance.discrepancy import Discrepancy
 
 
 @statistic("tests", "level sample test")
@@ -35,7 +36,7 @@ def group_z(scene: Scene) -> Floats | None:
     """A group's observed minus predicted total, in standard errors."""
     if scene.dispersion is None:
         return None
-    return Discrepancies(scene, scene.dispersion).by_group(*scene.groups)
+    return Discrepancy(scene, scene.dispersion).by_group(*scene.groups)
 
 
 @statistic("tests", "sample stratum", Needs.REAL_DATA | Needs.STRATA)
@@ -43,4 +44,4 @@ def stratum_z(scene: Scene) -> Floats | None:
     """The same for each level of the covariate named by `by`."""
     if scene.dispersion is None or scene.strata is None:
         return None
-    return Discrepancies(scene, scene.dispersion).by_group(*scene.strata)
+    return Discrepancy(scene, scene.dispersion).by_group(*scene.strata)

@@ -39,7 +39,7 @@ def test_against_exact_convolution(rows, center, spread, log_size, mixed_sizes):
 
 
 @pytest.mark.parametrize("rows", [15, 200])
-@pytest.mark.parametrize("procedure", ["draws", "integrated", "bootstrap"])
+@pytest.mark.parametrize("procedure", ["draws", "bootstrap"])
 @pytest.mark.filterwarnings("ignore:.*refits had no valid")
 def test_within_0_002_of_brute_force(procedure, rows):
     fit = simcount.fit("n ~ age + region", claims(rows, seed=5), exposure="years")

@@ -4,7 +4,7 @@ from scipy import integrate, stats
 
 import simcount
 from simcount import InputError
-from simcount.procedures.integrated import size_posterior
+from simcount.inference.size import size_posterior
 from tests.support import (
     NORMAL,
     POISSON_MODEL,

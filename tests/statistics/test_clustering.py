@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from simcount.statistics.clustering import design_effect
+from simcount.statistics.significance.clustering import design_effect
 
 
 def test_one_cluster_gets_the_design_effect_of_its_correlation():
