@@ -18,12 +18,20 @@ _SMALL = 1e-3
 _FEW, _FAR = 400, 300
 
 
+# numpy's Poisson loses its digits at huge means. Past this, its skewness is below a millionth.
+_NORMAL_FROM = 1e12
+
+
 def draw_counts(rng: np.random.Generator, mean: Floats, dispersion: Floats | float) -> Floats:
     """Gamma then Poisson, since numpy's own negative binomial goes wrong at large sizes."""
+    mean = np.minimum(mean, LARGEST_MEAN)  # as for each component of a cdf
     if np.any(dispersion):
         size = 1 / np.maximum(dispersion, 1e-40)
         mean = mean * (rng.standard_gamma(size, mean.shape) / size)
-    return rng.poisson(np.minimum(mean, LARGEST_MEAN)).astype(np.float64)
+    if not mean.max(initial=0) > _NORMAL_FROM:
+        return rng.poisson(mean).astype(np.float64)
+    normal = np.round(rng.normal(mean, np.sqrt(mean)))
+    return np.where(mean > _NORMAL_FROM, normal, rng.poisson(np.minimum(mean, _NORMAL_FROM)))
 
 
 @dataclass

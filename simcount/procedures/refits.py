@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simcount import limits
 from simcount.arrays import Floats
 from simcount.distributions.mixture import draw_counts
 from simcount.kernels.fitting.batch import BOUNDARY, Estimates
@@ -24,7 +25,9 @@ class Refits(NamedTuple):
 
 def counts_from_fit(fits: Fits, replicate: int, rng: np.random.Generator, samples: int) -> Floats:
     mean = np.broadcast_to(fits.fitted[replicate], (samples, fits.y.shape[1]))
-    return draw_counts(rng, mean, fits.estimates.dispersion[replicate])
+    counts = draw_counts(rng, mean, fits.estimates.dispersion[replicate])
+    # They are fitted again, so they must stay within the support.
+    return np.minimum(counts, limits.SUPPORT.most, out=counts)
 
 
 def parametric_refits(fits: Fits, streams: Streams, refits: int) -> Iterator[Refits]:

@@ -149,6 +149,18 @@ def test_a_sample_that_cannot_be_drawn_is_refused(options):
         Forecast(2).sample(**options)
 
 
+@pytest.mark.parametrize(
+    ("size", "law"), [(1, stats.expon(0, 1e15)), (np.inf, stats.norm(1e15, 1e15**0.5))]
+)
+def test_a_sample_is_not_capped_at_the_largest_mean(size, law):
+    assert stats.kstest(Forecast(1e15, size).sample(20_000, seed=1), law.cdf).pvalue > 0.001
+
+
+def test_a_draw_that_no_integer_holds_is_refused():
+    with pytest.raises(InputError, match="too large"):
+        Forecast(1e15, 1e-4).sample(500_000, seed=1)
+
+
 def test_totals_by_two_labels():
     by = pd.MultiIndex.from_arrays([list("baab"), [1, 2, 1, 1]], names=["zone", "year"])
     total = Forecast([1, 2, 4, 8]).total(by)
