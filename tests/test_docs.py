@@ -19,6 +19,7 @@ def text(page):
     return page.read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if RUNNABLE.search(text(page))], ids=lambda page: page.name
 )

@@ -76,6 +76,7 @@ def test_it_says_what_is_wrong():
     assert "region = 'north' is under-predicted" in check(formula="n ~ age", by="region").findings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"split": "split"}])
 def test_a_correct_model_seldom_raises_an_alarm(options):
     samples = (claims(400, seed).assign(split=["train", "test"] * 200) for seed in range(60))
@@ -170,6 +171,7 @@ def test_procedures_cannot_share_a_label():
         check(procedures=["draws", {"kind": "draws", "draws": 5}])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows", "options"), [(12, {}), (60, {"time": "day"})])
 def test_few_rows_raise_no_more_false_alarms(rows, options):
     p_values = []
@@ -221,6 +223,7 @@ def poisson_finding(result):
     return next(line for line in result.findings.splitlines() if "Poisson model" in line)
 
 
+@pytest.mark.slow
 def test_large_counts_over_uneven_exposures_raise_no_more_false_alarms():
     alarms = 0
     for seed in range(60):
@@ -249,6 +252,7 @@ def test_a_biased_group_of_a_few_clusters_is_named():
     assert result.findings.count("region = '0' is under-predicted") == 2
 
 
+@pytest.mark.slow
 def test_one_held_out_cluster_is_allowed_its_own_effect():
     alarms = 0
     for seed in range(60):

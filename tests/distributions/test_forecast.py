@@ -84,6 +84,7 @@ def test_quantiles_match_scipy_from_small_means_to_large(size):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [0.05, 1, 50, np.inf])
 @pytest.mark.parametrize("mean", [1e-3, 3, 400, 2e4])
 def test_ranked_probability_score_is_its_sum(mean, size):

@@ -38,6 +38,7 @@ def test_against_exact_convolution(rows, center, spread, log_size, mixed_sizes):
     assert (total.cdf(counts - 1) < LEVELS + 1e-5).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [15, 200])
 @pytest.mark.parametrize("procedure", ["draws", "bootstrap"])
 @pytest.mark.filterwarnings("ignore:.*refits had no valid")

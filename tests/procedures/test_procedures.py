@@ -286,6 +286,7 @@ def totals_study(truth, models, rows, replications):
     return simcount.run(config, replications=replications)
 
 
+@pytest.mark.slow
 def test_integrated_totals_with_ten_terms():
     names, rows = [f"x{i}" for i in range(9)], {"rows": 200}
     truth = {
@@ -297,6 +298,7 @@ def test_integrated_totals_with_ten_terms():
     assert 0.94 <= result.total_coverage.item() <= 0.97
 
 
+@pytest.mark.slow
 def test_cluster_aware_totals():
     rows = {"rows": 500}
     truth = POISSON_TRUTH | {"clusters": {"rows": 10, "sd": 0.5}}

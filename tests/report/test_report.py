@@ -93,6 +93,7 @@ def test_a_study_with_no_valid_fit_has_a_report(tmp_path):
     assert "3 of 3 fits had no valid estimate" in summary(result)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["study", "check"])
 def test_in_a_browser(kind, tmp_path):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")

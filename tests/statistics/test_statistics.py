@@ -23,6 +23,7 @@ from tests.support import (
 EVERYTHING = [*DEFAULT_STATISTICS, "limits", "tests"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["dispersion", "shift"])
 def test_studies_agree_with_r(name):
     result = simcount.run(REFERENCE / "studies" / f"{name}.toml")
@@ -173,6 +174,7 @@ def test_summaries_follow_from_the_replicates():
     )
 
 
+@pytest.mark.slow
 def test_monte_carlo_errors_match_the_spread_over_seeds():
     rows = {"rows": 200}
     result = simcount.run(
@@ -208,6 +210,7 @@ def test_optimism_of_the_log_score_is_the_number_of_coefficients():
     assert 300 * result.log_score_gap_mcse < 0.2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("size", "family"), [(np.inf, "poisson"), (2, "negbin"), (np.inf, "negbin")]
 )
@@ -251,6 +254,7 @@ def test_tied_rows_stay_in_one_group():
     np.testing.assert_array_equal(found.group_observed.dropna("group"), [1, 4])
 
 
+@pytest.mark.slow
 def test_standard_errors_on_real_data():
     rng = np.random.default_rng(0)
     mean = rng.uniform(1, 9, 400)
@@ -293,6 +297,7 @@ def test_every_statistic_says_what_it_is():
     assert all(len(entry.description) > 15 for entry in STATISTICS.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "family"), [(np.inf, "poisson"), (2, "negbin")])
 def test_the_dispersion_test_keeps_its_size_with_many_terms(size, family):
     names, rows = [f"x{i}" for i in range(10)], {"rows": 500}

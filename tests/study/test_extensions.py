@@ -54,6 +54,7 @@ class Geometric:
         return Forecast(np.exp(rows.x), size=1)
 
 
+@pytest.mark.slow
 def test_an_own_model_is_measured_like_a_built_in_one():
     config = study(
         models=POISSON_MODEL | {"own": OwnPoisson()},
@@ -106,6 +107,7 @@ def test_an_own_truth():
     assert_near(result, "coverage_randomized", 0.95, sample="test")
 
 
+@pytest.mark.slow
 def test_the_shipped_examples():
     result = (
         simcount.run(ROOT / "examples" / "own_models.toml", allow_code=True, replications=20)

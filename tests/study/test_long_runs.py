@@ -48,6 +48,7 @@ def saved_at(folder):
     return {path: path.stat().st_mtime_ns for path in folder.glob("checkpoints/[!.]*")}
 
 
+@pytest.mark.slow
 def test_killed_at_random_moments(tmp_path, uninterrupted):
     (tmp_path / "long.toml").write_text(as_toml(plain(LONG)))
     arguments = [
@@ -91,6 +92,7 @@ def client():
         yield client
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_same_bits(client, tmp_path, uninterrupted):
     victim, killed = next(iter(client.run(os.getpid).values())), []
 
@@ -105,6 +107,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_bits(client, tmp_path, uni
     assert killed == [True]
 
 
+@pytest.mark.slow
 def test_a_cluster_needs_no_files(client, tmp_path):
     truth = {
         "table": {"data": claims(), "exposure": "years"},
@@ -224,6 +227,7 @@ def test_work_from_other_software_is_not_joined(tmp_path, monkeypatch, computed)
     assert sum(computed) == 600
 
 
+@pytest.mark.slow
 def test_two_runs_cannot_share_a_folder(tmp_path):
     with store.claimed(tmp_path):
         done = simcount_command("run", ROOT / "configs" / "coverage.toml", "--out", tmp_path)
