@@ -41,7 +41,7 @@ def _coefficients(validation: CrossValidation, columns: Columns) -> dict[str, fl
     ]
     given = dict(zip(names, fits.estimates.coef[0].tolist(), strict=True))
     try:
-        predictor = TrueCoefficients(given, columns, 0).predictor(columns, fits.y.shape)
+        predictor = TrueCoefficients(given, columns).predictor(columns, fits.y.shape)
     except InputError:
         return None
     return given if np.allclose(predictor, np.log(fits.fitted / fits.rows.exposure)) else None

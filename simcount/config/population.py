@@ -1,8 +1,8 @@
 """How one sample, training or test, comes about."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from simcount import limits
 from simcount.config.covariates import (
@@ -26,11 +26,18 @@ from simcount.config.schema import (
     within,
 )
 from simcount.errors import suggestion
+from simcount.families import FAMILIES, PARAMETERS, Family, dispersion_given, known_family
 
 # The columns that every simulated sample has, besides its covariates.
 OUTCOME, EXPOSURE, CLUSTER = "y", "exposure", "cluster"
 _RESERVED = (OUTCOME, EXPOSURE, "Intercept", "sample", "true_mean", "pi")
-FAMILY_PARAMETER = {"negbin": "size", "nb1": "variance_ratio", "underdispersed": "variance_ratio"}
+FAMILY_PARAMETER = {key: f.parameter.name for key, f in FAMILIES.items() if f.parameter}
+# A chance, or the coefficients of its log odds.
+Zeros = Annotated[
+    Annotated[Probability, Field(lt=1), Tag("(chance)")]
+    | Annotated[dict[str, Number], Field(min_length=1), Tag("(log odds)")],
+    Discriminator(lambda given: "(log odds)" if isinstance(given, dict) else "(chance)"),
+]
 
 
 def is_reserved(name: str, clustered: bool) -> bool:
@@ -90,15 +97,18 @@ class Population(Table):
     rows: Annotated[Count, within(limits.ROWS)] = Field(
         description="Rows in the sample. Written under `[train]` and `[test]`."
     )
-    family: Literal["poisson", "negbin", "nb1", "underdispersed"] = Field(
+    family: Annotated[str, AfterValidator(known_family)] = Field(
         "poisson", description="`poisson`, `negbin`, `nb1` or `underdispersed`."
     )
     size: Size | None = Field(None, description="For `negbin`: the variance is m + m²/size.")
     variance_ratio: Positive | None = Field(
         None, description="Variance over mean: 1 or more for `nb1`, below 1 for `underdispersed`."
     )
-    zero_inflation: Annotated[Probability, Field(lt=1)] = Field(
-        0.0, description="The chance that a count is replaced by 0."
+    zero_inflation: Zeros = Field(
+        0.0, description="The chance that a count is replaced by 0, or term = its log odds."
+    )
+    hurdle: Zeros | None = Field(
+        None, description="Likewise for any zero. The other counts are the family's above 0."
     )
     exposure: Covariate | None = Field(None, description="A distribution. Without one it is 1.")
     covariates: dict[str, Covariate] = Field({}, description="Name = distribution.")
@@ -131,26 +141,25 @@ class Population(Table):
 
     @model_validator(mode="after")
     def _family_has_its_parameter(self) -> Self:
-        needed = FAMILY_PARAMETER.get(self.family)
-        for family, name in FAMILY_PARAMETER.items():
-            value = getattr(self, name)
-            if name == needed and value is None:
-                raise ValueError(f"the family {self.family!r} needs the key {name!r}.")
-            if name != needed and value not in (None, float("inf")):
-                raise ValueError(
-                    f"{name} = {value:g} has no meaning for the family {self.family!r}. "
-                    f"Remove it, or set family = {family!r}."
-                )
-        if self.variance_ratio and (self.variance_ratio < 1) != (self.family == "underdispersed"):
+        family, given = self.counts, {name: getattr(self, name) for name in PARAMETERS}
+        if family.parameter and given[family.parameter.name] is None:
+            raise ValueError(f"the family {self.family!r} needs the key {family.parameter.name!r}.")
+        dispersion_given(family, given)
+        if self.zero_inflation and self.hurdle is not None:
+            raise ValueError("a hurdle already decides every zero. Remove it, or zero_inflation.")
+        if (self.clusters or self.serial) and self.dispersion < 0:
             raise ValueError(
-                f"variance_ratio = {self.variance_ratio:g} does not suit {self.family!r}: "
-                "it is 1 or more for 'nb1', and below 1 for 'underdispersed'."
-            )
-        if (self.clusters or self.serial) and self.family == "underdispersed":
-            raise ValueError(
-                "clusters and serial add dispersion, so they cannot go with 'underdispersed'."
+                f"clusters and serial add dispersion, so they cannot go with {self.family!r}."
             )
         return self
+
+    @property
+    def counts(self) -> Family:
+        return FAMILIES[self.family]
+
+    @property
+    def dispersion(self) -> float:
+        return dispersion_given(self.counts, {name: getattr(self, name) for name in PARAMETERS})
 
     @model_validator(mode="after")
     def _columns_fit_together(self) -> Self:
@@ -188,6 +197,12 @@ class Population(Table):
             if len({marginals[name].per for name in group.covariates}) > 1:
                 raise ValueError(f"{group.covariates} are correlated, so they need the same per.")
         return self
+
+    @property
+    def terms(self) -> list[str]:
+        """All that have a coefficient, in the count part or in the zero part."""
+        parts = self.coefficients, self.zero_inflation, self.hurdle
+        return [term for part in parts if isinstance(part, dict) for term in part]
 
     @property
     def marginals(self) -> dict[str, Marginal]:

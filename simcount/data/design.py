@@ -17,6 +17,7 @@ from simcount.data.formula import Formula, Term
 from simcount.errors import InputError, listing
 
 INTERCEPT = "Intercept"
+ZERO = "zero_"  # starts the name of a zero part's coefficient
 # What a column is, whatever its spelling: its factors, each with a level or a position.
 TermKey = frozenset[tuple[str, str | int | None]]
 
@@ -73,6 +74,7 @@ class Design:
     formula: Formula
     levels: dict[str, tuple[str, ...]]  # of each labelled factor
     columns: tuple[tuple[Piece, ...], ...]
+    zero: "Design | None" = None  # of a model's zero part
 
     @classmethod
     def plan(cls, formula: Formula, example: Columns) -> "Design":
@@ -105,7 +107,13 @@ class Design:
             where = ":".join(factor.text for factor in term)
             limits.TERMS.check(len(columns) + math.prod(map(len, choices)), where)
             columns += [product[::-1] for product in itertools.product(*choices[::-1])]
-        return cls(formula, levels, tuple(columns))
+        zero = cls.plan(formula.zero, example) if formula.zero else None
+        design = cls(formula, levels, tuple(columns), zero)
+        if design.zero and (clashes := set(design.names) & set(design.all_names[len(columns) :])):
+            raise InputError(
+                f"{listing(clashes)} would name a term of both parts. Rename the column."
+            )
+        return design
 
     @cached_property
     def names(self) -> list[str]:
@@ -113,6 +121,11 @@ class Design:
             ":".join(piece.factor.text + piece.suffix for piece in column) or INTERCEPT
             for column in self.columns
         ]
+
+    @cached_property
+    def all_names(self) -> list[str]:
+        """Of the model's coefficients: these columns', and then the zero part's."""
+        return self.names + [ZERO + name for name in (self.zero.names if self.zero else ())]
 
     @cached_property
     def keys(self) -> list[TermKey]:

@@ -36,6 +36,7 @@ class Formula:
     terms: tuple[Term, ...]
     offsets: tuple[Expression, ...]
     written: tuple[str, ...] = ()  # every column that the text names
+    zero: "Formula | None" = None  # of a model's zero part
 
     @property
     def removed(self) -> tuple[str, ...]:
@@ -49,14 +50,17 @@ class Formula:
 
     @functools.cached_property
     def covariates(self) -> tuple[str, ...]:
-        """The columns that the right-hand side reads."""
-        parts = (*self.factors.values(), *self.offsets)
-        return tuple(dict.fromkeys(name for part in parts for name in part.variables))
+        """The columns that the right-hand side reads, and any zero part."""
+        names = [
+            name for part in (*self.factors.values(), *self.offsets) for name in part.variables
+        ]
+        return tuple(dict.fromkeys([*names, *(self.zero.covariates if self.zero else ())]))
 
     @functools.cached_property
     def declared_labels(self) -> frozenset[str]:
         """The columns that C() or factor() marks as labels."""
-        return frozenset(name for factor in self.factors.values() for name in factor.marked_labels)
+        own = frozenset(name for factor in self.factors.values() for name in factor.marked_labels)
+        return own | self.zero.declared_labels if self.zero else own
 
     @property
     def right_hand_side(self) -> str:

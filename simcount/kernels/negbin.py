@@ -13,36 +13,36 @@ from simcount.kernels.elementary import log, log1p, log_and_gap, polynomial
 from simcount.kernels.jit import formula
 
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
-_STIRLING = tuple(b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, 1))
-_STIRLING_SLOPE = tuple(-b / (2 * k) for k, b in enumerate(_BERNOULLI, 1))
+STIRLING = tuple(b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, 1))
+STIRLING_SLOPE = tuple(-b / (2 * k) for k, b in enumerate(_BERNOULLI, 1))
 # The series need x >= 10; a smaller x is lifted by (x + 1)(x + 2)...(x + 10).
-_LIFT = 10.0
-_rising = np.polynomial.Polynomial.fromroots(-np.arange(1, _LIFT + 1))
-_RISING = tuple(_rising.coef.tolist())
-_RISING_SLOPE = tuple(_rising.deriv().coef.tolist())
+LIFT = 10.0
+_rising = np.polynomial.Polynomial.fromroots(-np.arange(1, LIFT + 1))
+RISING = tuple(_rising.coef.tolist())
+RISING_SLOPE = tuple(_rising.deriv().coef.tolist())
 
 
 @formula
 def stirling_error(x: float) -> float:
     """log(x!) less Stirling's approximation to it; 0 at x = inf."""
-    small = x < _LIFT
-    inverse = 1.0 / (x + _LIFT if small else x)
-    error = inverse * polynomial(inverse * inverse, _STIRLING)
+    small = x < LIFT
+    inverse = 1.0 / (x + LIFT if small else x)
+    error = inverse * polynomial(inverse * inverse, STIRLING)
     if small:
-        lifted = (x + _LIFT) ** 10 / polynomial(x, _RISING)
-        error += (x + 0.5) * log((x + _LIFT) / x) + log(lifted) - _LIFT
+        lifted = (x + LIFT) ** 10 / polynomial(x, RISING)
+        error += (x + 0.5) * log((x + LIFT) / x) + log(lifted) - LIFT
     return error
 
 
 @formula
 def _scaled_stirling_slope(x: float) -> float:
     """x^2 times the derivative of the Stirling error; -1/12 at x = inf."""
-    small = x < _LIFT
-    inverse = 1.0 / (x + _LIFT if small else x)
-    scaled = polynomial(inverse * inverse, _STIRLING_SLOPE)
+    small = x < LIFT
+    inverse = 1.0 / (x + LIFT if small else x)
+    scaled = polynomial(inverse * inverse, STIRLING_SLOPE)
     if small:
-        harmonic = polynomial(x, _RISING_SLOPE) / polynomial(x, _RISING)
-        slope = scaled * inverse * inverse + log((x + _LIFT) / x) + 0.5 * (inverse - 1.0 / x)
+        harmonic = polynomial(x, RISING_SLOPE) / polynomial(x, RISING)
+        slope = scaled * inverse * inverse + log((x + LIFT) / x) + 0.5 * (inverse - 1.0 / x)
         scaled = x * x * (slope - harmonic)
     return scaled
 

@@ -163,7 +163,7 @@ class Block:
         some: Any = slice(None) if len(valid) == self.size else valid
         fits = fits.take(some)
         terms = self.plan.models[label]
-        true = terms.true.in_sample(fits.rows.x, train.take(some).columns)
+        true = terms.true.in_sample(fits.rows.x, None, train.take(some).columns)
         seen: Seen = {}
         for name in self.recipe.settings.samples:
             sample = self.samples[name]

@@ -17,7 +17,8 @@ from simcount.data.formula import parse_formula
 from simcount.errors import InputError
 from simcount.study.owntruth import THEIR_FAULTS
 from simcount.truth.coefficients import is_term, parse_term
-from simcount.truth.projection import TrueValues, true_values
+from simcount.truth.estimands import estimands
+from simcount.truth.projection import TrueValues
 from simcount.truth.sample import Sample, Truth
 
 _PILOT_TRIES = 20
@@ -85,7 +86,7 @@ class OwnTerms:
         design = _design_of(list(readable.values()), truth.example)
         true = TrueValues(np.empty(0))
         if readable:
-            true = true_values(truth.coefficients, design, True, truth.probe)
+            true = estimands(truth, design, True, None).counts
         stated: Mapping[str, float] = getattr(truth, "stated", {})
         return cls(names, np.array([stated.get(n, np.nan) for n in names]), readable, design, true)
 

@@ -105,7 +105,8 @@ class OwnTruth:
         # A name that is no function of the columns can only be matched by a user's own model.
         self.stated = _stated_coefficients(theirs) | population.coefficients
         terms = {name: value for name, value in self.stated.items() if is_term(name, self.example)}
-        self.coefficients = TrueCoefficients(terms, self.example, 0, complete=False)
+        self.coefficients = TrueCoefficients(terms, self.example, complete=False)
+        self.zeros = None
 
     def _draw(self, *which: object) -> _Drawn:
         frame = as_frame(self._theirs.draw(generator(self._key, *which), self._rows, self._sample))

@@ -43,7 +43,7 @@ from simcount.study.recipe import (
 from simcount.study.sizing import block_plan
 from simcount.study.sources import Source, importable, load_tables
 from simcount.truth.coefficients import parse_term
-from simcount.truth.projection import true_values
+from simcount.truth.estimands import estimands
 from simcount.truth.sample import Truth
 
 _RESERVED_BY_XARRAY = ("method", "drop", "tolerance")
@@ -175,10 +175,7 @@ class _Planner:
         texts = {self.settings.by, *(p.select for p in populations)}
         expressions = [parse_expression(text) for text in texts if text]
         expressions += [
-            piece.factor
-            for p in populations
-            for term in p.coefficients
-            for piece in parse_term(term)
+            piece.factor for p in populations for term in p.terms for piece in parse_term(term)
         ]
         methods = [self.methods(cell) for cell in self.grid]
         models = [model for own in methods for model in own.models.values()]
@@ -207,8 +204,7 @@ class _Planner:
                 "clusters has 'cluster'."
             )
         with _under("truth.", cell):
-            training = truths["train"]
-            true = true_values(training.coefficients, design, model.exposure, training.probe)
+            true = estimands(truths["train"], design, model.exposure, None)
         return ModelInCell(design, [*map(self._place, self._spelt(design))], true)
 
     def _spelt(self, design: Design) -> list[str]:

@@ -12,8 +12,8 @@ from simcount.results.summary import Layout
 from simcount.study.own_estimates import OwnTerms
 from simcount.study.owntruth import OwnTruth
 from simcount.truth.configured import Configured
+from simcount.truth.estimands import Estimands
 from simcount.truth.intercept import has_intercept, solve_intercept, with_intercept
-from simcount.truth.projection import TrueValues
 from simcount.truth.sample import Truth
 from simcount.truth.table import OwnRows
 
@@ -31,7 +31,7 @@ class Recipe:
 class ModelInCell:
     design: Design
     places: list[int]  # which of the study's terms its columns are
-    true: TrueValues
+    true: Estimands
 
 
 class LoadedMethods(NamedTuple):

@@ -1,5 +1,6 @@
 """The truth's linear predictor."""
 
+import copy
 import functools
 import math
 import re
@@ -97,27 +98,30 @@ class TrueCoefficients:
         self,
         given: dict[str, float],
         example: Columns,
-        zero_inflation: float,
         complete: bool = True,
+        key: str = "coefficients",
     ) -> None:
-        """Unless `complete`, the truth may have other terms than those given."""
+        """Unless `complete`, the truth may have other terms. `key` is the config's, for errors."""
         self.complete = complete
-        # What models estimate.
         self.terms: dict[TermKey, TrueTerm] = {}
         for term, coefficient in given.items():
             try:
                 _check(pieces := parse_term(term), example)
-                key = frozenset(piece.key for piece in pieces)
-                if key in self.terms or len(key) < len(pieces):
+                factors = frozenset(piece.key for piece in pieces)
+                if factors in self.terms or len(factors) < len(pieces):
                     raise InputError("it repeats a term or a factor. Write a square as I(x**2).")
             except InputError as error:
-                raise InputError(f"coefficients.{term}: {error}") from None
-            self.terms[key] = TrueTerm(pieces, coefficient)
+                raise InputError(f"{key}.{term}: {error}") from None
+            self.terms[factors] = TrueTerm(pieces, coefficient)
         self._given = list(self.terms.values())
         if complete:
-            # Models estimate the marginal mean, which zero inflation lowers.
-            intercept = self.coefficient(frozenset()) + math.log1p(-zero_inflation)
-            self.terms[frozenset()] = TrueTerm((), intercept)
+            self.terms.setdefault(frozenset(), TrueTerm((), 0.0))
+
+    def raised_by(self, amount: float) -> "TrueCoefficients":
+        """A copy whose `terms` have a higher intercept."""
+        raised, level = copy.copy(self), self.coefficient(frozenset()) + amount
+        raised.terms = self.terms | {frozenset(): TrueTerm((), level)}
+        return raised
 
     @property
     def variables(self) -> set[str]:

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +14,9 @@ from simcount.config import covariates as specs
 from simcount.config.population import CLUSTER, EXPOSURE, Clusters, Population
 from simcount.data.columns import Column, Columns, Labels, like, recycled, take, values_of
 from simcount.data.expressions import parse_expression
+from simcount.distributions.base import Distribution
 from simcount.errors import InputError, suggestion
+from simcount.families.law import Law
 from simcount.streams import generator
 from simcount.truth.coefficients import TrueCoefficients
 from simcount.truth.covariates import (
@@ -25,9 +29,10 @@ from simcount.truth.covariates import (
     with_even_shares,
 )
 from simcount.truth.dependence import Normals, draw_effects, draw_normals
-from simcount.truth.outcomes import draw_outcomes, marginal
+from simcount.truth.outcomes import draw_outcomes, expected_counts, marginal
 from simcount.truth.sample import Sample, batch_size
 from simcount.truth.table import OwnRows
+from simcount.truth.zeros import TrueZeros
 
 _MOST_ROUNDS = 20_000
 _REPRESENTATIVE_ROWS = 2**16
@@ -68,9 +73,8 @@ class Configured:
             *self._table,
             *(n for n, s in self._marginals.items() if isinstance(s, _DISCRETE)),
         }
-        self.coefficients = TrueCoefficients(
-            population.coefficients, self.example, population.zero_inflation
-        )
+        self.coefficients = TrueCoefficients(population.coefficients, self.example)
+        self.zeros = TrueZeros.of(population, self.example)
         self._check()
 
     @cached_property
@@ -251,9 +255,18 @@ class Configured:
             )
         return mean
 
+    def _law(self, columns: Columns, shape: Shape) -> Law:
+        """Before any effects that rows share."""
+        family, dispersion = self._population.counts, np.array(self._population.dispersion)
+        law = Law(family, self._means(columns, shape), dispersion)
+        if self.zeros is None:
+            return law
+        return replace(law, zero_part=self.zeros.kind, log_odds=self.zeros.log_odds(columns, shape))
+
     def expected_counts(self, columns: Columns) -> Floats:
-        rows = columns[EXPOSURE].shape[1]
-        return self._means(columns, (1, rows)) * (1 - self._population.zero_inflation)
+        return expected_counts(
+            self._law(columns, (1, columns[EXPOSURE].shape[1])), self._population
+        )
 
     def _streams(self, start: int, stop: int) -> tuple[Source, int]:
         """And how many replicates to draw from them, of which these are the last. Each stream
@@ -286,19 +299,23 @@ class Configured:
         population, (source, replicates) = self._population, self._streams(start, stop)
         earlier, inherited = self._inherited(start, stop)
         columns = self._design(self._of_rows, source, replicates) | inherited
-        mean = self._means(columns, (replicates, self.rows))
+        law = self._law(columns, (replicates, self.rows))
         effects = draw_effects(population, source, replicates, earlier)
+
+        def distribution(index: Any) -> Distribution:
+            return marginal(law.take(index), effects and effects.take(index))
+
         whole = Sample(
             columns,
-            draw_outcomes(population, mean, effects, source),
-            mean * (1 - population.zero_inflation),
-            lambda index: marginal(population, mean[index], effects and effects.take(index)),
+            draw_outcomes(law, effects, source),
+            expected_counts(law, population),
+            None if effects and law.zero_part == "hurdle" else distribution,
         )
         return whole.take(slice(replicates - (stop - start), None))
 
     @property
     def dispersion(self) -> float:
         population = self._population
-        plain = not (population.zero_inflation or population.variance_ratio)
-        plain &= not (population.clusters or population.serial)
-        return 1 / (population.size or math.inf) if plain else math.nan
+        plain = population.counts.power == 2
+        plain &= not (self.zeros or population.clusters or population.serial)
+        return population.dispersion if plain else math.nan

@@ -38,12 +38,16 @@ def solve_intercept(population: Population, table: OwnRows | None, design_key: s
         intercept = math.log(target) - float(logsumexp(predictor, b=exposure / exposure.size))
     if not math.isfinite(intercept):
         raise InputError("mean_count: a true term is undefined, or no row has any exposure.")
-    # That is the answer unless the truth has extra zeros.
+    # That is the answer unless the truth has a zero part. The log mean count is then convex in the
+    # intercept, and secants find the rest.
+    step, last_gap = 0.0, 0.0
     for _ in range(_MOST_STEPS):
         truth = Configured(with_intercept(population, intercept), table, "", design_key)
-        step = math.log(target / truth.expected_counts(rows).mean())
+        gap = math.log(target / truth.expected_counts(rows).mean())
+        slope = (last_gap - gap) / step if step else 1.0
+        step, last_gap = min(gap / max(slope, 0.01), 5.0), gap
         intercept += step
-        if abs(step) < 1e-9:
+        if abs(gap) < 1e-9:
             return intercept
         if intercept + predictor.max() < -200:
             break

@@ -1,99 +1,75 @@
 """Draw counts around their means, and give the distribution that each row really has."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
-from scipy.special import betainc
+from scipy.special import expit
 
 from simcount.arrays import Floats
 from simcount.config.population import Population
-from simcount.distributions.base import Distribution, Surveyed
+from simcount.distributions.base import Distribution
 from simcount.distributions.mixture import Mixture
+from simcount.distributions.zeros import ZeroModified, distribution_of
+from simcount.families.law import Law
 from simcount.kernels.forecasting.parts import LARGEST_MEAN
-from simcount.kernels.forecasting.questions import Survey
 from simcount.truth.covariates import Source
 from simcount.truth.dependence import Effects
 
-
-class Underdispersed(Distribution):
-    """Binomial with success chance 1 - ratio. The trials, mean / chance, are rounded at random."""
-
-    def __init__(self, mean: Floats, variance_ratio: float) -> None:
-        self.mean, self._chance = mean, 1 - variance_ratio
-        self._trials, self._extra = np.divmod(mean / self._chance, 1)
-
-    def cdf(self, counts: Floats) -> Floats:
-        def binomial(trials: Floats) -> Floats:
-            lower = betainc(np.maximum(trials - counts, 1), counts + 1, 1 - self._chance)
-            return np.where(counts < trials, lower, 1)
-
-        return (1 - self._extra) * binomial(self._trials) + self._extra * binomial(self._trials + 1)
-
-    def draw(self, source: Source) -> Floats:
-        trials = self._trials + (source("(trials)").random(self.mean.shape) < self._extra)
-        return source("(counts)").binomial(trials.astype(np.int64), self._chance).astype(np.float64)
+_DEVIATES, _MASSES = np.polynomial.hermite_e.hermegauss(40)
 
 
-class ZeroInflated(Surveyed):
-    def __init__(self, base: Distribution, chance: float) -> None:
-        self.mean, self._base, self._chance = (1 - chance) * base.mean, base, chance
-
-    def answer(self, questions: Survey) -> None:
-        chance, asked = self._chance, len(questions.probability)
-        within = (questions.probability - chance) / (1 - chance)
-        found = self._base.survey(np.where(within > 1e-12, within, 0.5), questions.counts[asked:])
-        if (inflated := within <= 1e-12).any():
-            found.counts[:asked][inflated] = 0
-            found = self._base.survey((), found.counts)
-        questions.counts[:] = found.counts
-        questions.below[:] = np.where(found.counts > 0, chance + (1 - chance) * found.below, 0)
-        questions.at[:] = chance + (1 - chance) * found.at
-        if len(questions.rps):
-            questions.rps[0] = self._rps(
-                questions.counts[-1], questions.below[-1], questions.at[-1]
-            )
+def _times(law: Law, effect: Floats | float) -> Law:
+    """An effect multiplies a row's mean, and leaves its size as it was."""
+    with np.errstate(over="ignore"):
+        dispersion = law.dispersion * np.power(effect, 2 - law.family.power)
+    return replace(law, count_mean=law.count_mean * effect, dispersion=dispersion)
 
 
-def _dispersion(population: Population, mean: Floats) -> Floats | float:
-    if population.family == "nb1" and population.variance_ratio:
-        return (population.variance_ratio - 1) / np.maximum(mean, 1e-100)
-    return 1 / (population.size or np.inf)
-
-
-def draw_outcomes(
-    population: Population, mean: Floats, effects: Effects | None, source: Source
-) -> Floats:
-    """`mean` is before any zero inflation or shared effect."""
-    if population.family == "underdispersed" and population.variance_ratio:
-        counts = Underdispersed(mean, population.variance_ratio).draw(source)
-    else:
-        dispersion = _dispersion(population, mean)
-        if effects:
-            mean = mean * effects.drawn
+def draw_outcomes(law: Law, effects: Effects | None, source: Source) -> Floats:
+    shape = law.count_mean.shape
+    if effects:
+        law = _times(law, effects.drawn)
+    counts = None
+    if law.zero_part != "hurdle":
+        counts = law.family.draw(source, law.count_mean, law.dispersion)
+    if counts is None:
         # Inversion is quicker than numpy's samplers, and rounding cannot put it out of step.
-        uniform = np.maximum(source("(counts)").random((1, *mean.shape)), 1e-300)
-        law = Mixture.of(
-            np.minimum(mean, LARGEST_MEAN), row_dispersion=np.broadcast_to(dispersion, mean.shape)
-        )
-        counts = np.minimum(law.quantile(uniform)[0], LARGEST_MEAN)
-    if population.zero_inflation:
-        counts *= source("(zeros)").random(mean.shape) >= population.zero_inflation
+        uniform = np.maximum(source("(counts)").random((1, *shape)), 1e-300)
+        drawn = law if law.zero_part == "hurdle" else replace(law, zero_part=None, log_odds=None)
+        counts = np.minimum(distribution_of(drawn).quantile(uniform)[0], LARGEST_MEAN)
+    if law.zero_part == "zero_inflation":
+        counts *= source("(zeros)").random(shape) >= expit(law.log_odds)
     return counts
 
 
-def marginal(population: Population, mean: Floats, effects: Effects | None) -> Distribution:
-    """A row's distribution given its covariates, with effects that are unseen integrated out."""
-    counts: Distribution
-    if population.family == "underdispersed" and population.variance_ratio:
-        counts = Underdispersed(mean, population.variance_ratio)
-    else:
-        dispersion = np.broadcast_to(_dispersion(population, mean), mean.shape)
-        if effects:
-            counts = Mixture.of(
-                mean * effects.expected,
-                row_dispersion=dispersion,
-                basis=-(effects.log_sd[:, None] ** 2) / 2,
-                shift=np.ones((len(mean), 1, 1)),
-                spread=effects.log_sd,
-            )
-        else:
-            counts = Mixture.of(mean, row_dispersion=dispersion)
-    return ZeroInflated(counts, population.zero_inflation) if population.zero_inflation else counts
+def expected_counts(law: Law, population: Population) -> Floats:
+    """Given the covariates. The effects have mean 1, so they matter only behind a hurdle."""
+    sd = math.hypot(*(part.sd for part in (population.clusters, population.serial) if part))
+    if law.zero_part != "hurdle" or sd == 0:
+        return law.mean
+    # Weighting by the effect moves its log up by sd^2, and leaves a bounded integrand.
+    effects = np.exp(sd * _DEVIATES + sd**2 / 2)
+    pairs = zip(effects, _MASSES / _MASSES.sum(), strict=True)
+    return np.sum([mass * _times(law, effect).mean / effect for effect, mass in pairs], axis=0)
+
+
+def marginal(law: Law, effects: Effects | None) -> Distribution:
+    """A row's distribution given its covariates, with effects that are unseen integrated out.
+
+    There must be no hurdle beside the effects, since each effect would truncate in its own way.
+    """
+    if not effects:
+        return distribution_of(law)
+    assert law.as_negative_binomial is not None
+    mean, inverse_size, scale = law.as_negative_binomial
+    counts = Mixture.of(
+        mean * effects.expected,
+        row_dispersion=inverse_size,
+        basis=-(effects.log_sd[:, None] ** 2) / 2,
+        shift=np.ones((len(mean), 1, 1)),
+        spread=effects.log_sd,
+    )
+    if law.zero_part is None:
+        return counts
+    return ZeroModified(counts, scale, 1 - scale * counts.tails(np.zeros((1, *mean.shape)))[1][0])

@@ -14,6 +14,7 @@ from simcount.data.columns import Columns, take
 from simcount.data.frames import to_frame
 from simcount.distributions.base import Distribution
 from simcount.truth.coefficients import TrueCoefficients
+from simcount.truth.zeros import TrueZeros
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,9 @@ class Truth(Protocol):
 
     @property
     def coefficients(self) -> TrueCoefficients: ...
+
+    @property
+    def zeros(self) -> TrueZeros | None: ...
 
     def probe(self, rows: int) -> Columns:
         """About so many rows, spread over all that a sample could hold."""
