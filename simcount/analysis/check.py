@@ -72,6 +72,18 @@ def _add_gaps(result: xr.Dataset, ledger: Ledger) -> None:
         result[f"{name}_gap_mcse"].attrs = {"description": about}
 
 
+def _drop_errors_that_hold_the_fit_fixed(result: xr.Dataset) -> None:
+    """Under random folds the fit moves with the very rows that it is judged on.
+
+    An error over rows is then several times too large or too small, except for the counts
+    themselves and for proper scores, which are level in the fit at its best.
+    """
+    for name, variable in result.items():
+        figure = str(name).removesuffix("_mcse")
+        if figure != name and not figure.endswith(("_observed", "_score", "rps", "dss")):
+            variable.values[...] = np.nan
+
+
 def _certain_checks(validation: CrossValidation) -> Iterator[tuple[str, dict[str, str]]]:
     for label, options in validation.models.items():
         for name, place in by_construction(options, validation.design.spans_constant):
@@ -150,5 +162,7 @@ def run_check(
         periods=[fold.period for fold in validation.forecast_folds if fold.period],
     )
     _add_gaps(result, ledger)
+    if scheme.crossed:
+        _drop_errors_that_hold_the_fit_fixed(result)
     mark_by_construction(result, _certain_checks(validation))
     return result, validation

@@ -12,6 +12,7 @@ from simcount.config.settings import SAMPLES
 from simcount.data.columns import Labels
 from simcount.data.frames import row_name
 from simcount.errors import counted, listing
+from simcount.inference.scarcity import too_little
 from simcount.results.summary import TALLIES
 
 
@@ -30,6 +31,8 @@ def notes(validation: CrossValidation) -> Iterator[str]:
         yield observed.missing_note()
     if observed.unexposed:
         yield f"Left out {counted(observed.unexposed, 'row')} with no exposure and no count."
+    if caution := too_little(next(iter(validation.whole.fits.values()))):
+        yield caution
     for (sample, cause), runs in validation.left_out.items():
         positions = np.sort(np.concatenate(runs))
         rows = counted(len(positions), "held-out row" if sample == "test" else "in-sample row")

@@ -1,5 +1,6 @@
 """`simcount predict`."""
 
+import warnings
 from argparse import Namespace
 
 import numpy as np
@@ -13,6 +14,7 @@ from simcount.config.settings import Measures
 from simcount.data.columns import label_of
 from simcount.data.frames import refuse_rows
 from simcount.distributions.forecast import Forecast
+from simcount.inference.scarcity import too_little
 from simcount.results.views import category_names
 
 
@@ -46,6 +48,8 @@ def main(arguments: Namespace) -> None:
         for name in ("family", "exposure", "size", "covariance", "cluster", "firth")
     }
     fitted = fit(arguments.formula, data, **options)
+    if caution := too_little(fitted.fits):
+        warnings.warn(caution, stacklevel=1)
 
     by = arguments.total_by
     file = open_table(arguments.new, [*roles.predictors, *filter(None, [by])], arguments)

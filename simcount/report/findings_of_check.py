@@ -132,9 +132,8 @@ def _intervals(test: xr.Dataset, level: float) -> str:
     if np.isnan(fair):
         return ""
     # With few rows the observed spread can be near 0 by luck, so the binomial one is the floor.
-    off = abs(fair - level) > ndtri(1 - _ALARM / 2) * np.fmax(
-        error, np.sqrt(level * (1 - level) / float(test["rows"]))
-    )
+    error = np.fmax(error, np.sqrt(level * (1 - level) / float(test["rows"])))
+    off = abs(fair - level) > ndtri(1 - _ALARM / 2) * error
     verdict = (
         ("too narrow" if fair < level else "wider than needed")
         if off

@@ -156,6 +156,13 @@ def test_gaps_in_the_reporting_column_change_no_fit(values):
     xr.testing.assert_equal(result.log_score, check().log_score)
 
 
+def test_random_folds_report_only_the_errors_that_are_right():
+    result = check().sel(sample="test")
+    for name in ("total_ratio", "calibration_slope", "coverage_randomized", "width", "rps_gap"):
+        assert result[f"{name}_mcse"].isnull().all()
+    assert (result.log_score_mcse > 0).all()
+
+
 def test_a_written_study_keeps_the_clusters(tmp_path):
     rng = np.random.default_rng(0)
     data = DATA.assign(n=rng.poisson(5 * rng.lognormal(-0.08, 0.4, 300)[DATA.policy]))

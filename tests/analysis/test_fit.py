@@ -99,7 +99,7 @@ def test_an_all_zero_reference_level_is_separation():
 
 
 def test_the_interval_for_the_mean_is_not_the_interval_for_a_count():
-    found = fit()
+    found = fit(inference="wald")
     forecast = found.predict(DATA.head(5))
     x = np.c_[np.ones(5), DATA.age[:5], DATA.region[:5] == "north", DATA.region[:5] == "south"]
     se = np.sqrt(np.einsum("it,tu,iu->i", x, found.cov, x))
