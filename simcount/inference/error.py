@@ -23,6 +23,7 @@ from simcount.models.rows import sum_by
 
 # Skewness and the evenness of clusters need only be rough, so a sample of the rows supplies them.
 _SAMPLED_ROWS, _SAMPLED_PER_TERM = 1000, 20
+_ROWS_COMPARED = 16
 # Beyond this many standard deviations three cumulants say little, so the bending stops.
 _BENT = 3.0
 _TINY = 1e-150
@@ -177,7 +178,7 @@ class SamplingError:
 
     def detach(self) -> None:
         """Work out all that totals need of the training design, so that it can be freed."""
-        _ = self._pulls, self._sample
+        _ = self._pulls, self._sample, self.covariance
         if self.fits.rows.cluster is not None:
             _ = self.components.efficient_covariance
         if self.sandwich:
@@ -278,6 +279,24 @@ class SamplingError:
             contrasts, influence, shift, quadratic(self.covariance, contrasts), third
         )
 
+    @cached_property
+    def _unlike_a_factor(self) -> Floats:
+        """0 where a row's log mean rests on its own level alone, and near 1 where on all rows."""
+        x = self._sample.x
+        some = x[..., :: max(1, x.shape[2] // _ROWS_COMPARED)]
+        influence = self.influence(some)
+        cubes = (influence * influence * influence) @ self._sampled(self.fits.weight)[..., None]
+        alike = cubes.sum(axis=1) / ((some**2).sum(axis=1) ** 2).sum(axis=1, keepdims=True)
+        return (1 - alike).clip(0, 1)
+
+    def _beyond_first_order(
+        self, x: Floats, shares: Floats, gradient: Floats, variances: Floats
+    ) -> Floats:
+        """The rest of a total's bias. In a factor, the errors' skewness cancels it."""
+        growth = self.components.variances(x, self.covariance) - variances
+        pull = ((self._pulls[0] - self._pulls[1]) @ gradient)[:, 0]
+        return self._unlike_a_factor * (pull - (shares * growth).sum(axis=1, keepdims=True) / 2)
+
     def of_total(self, x: Floats, shares: Floats) -> tuple[Error, Floats]:
         """For the log of a sum of rows, which have these shares in it.
 
@@ -292,7 +311,8 @@ class SamplingError:
         # Each row's error is the total's, and a part that leaves the total as it is.
         towards = root.swapaxes(1, 2) @ (self.components.covariance @ gradient)
         with_total = (towards.swapaxes(1, 2) @ x)[:, 0] * self._quasi - first
-        apart = (self.components.variances(x) * self._quasi - 2 * with_total - first).clip(0)
+        variances = self.components.variances(x) * self._quasi
+        apart = (variances - 2 * with_total - first).clip(0)
         third = third + 3 * (shares * with_total**2).sum(axis=1, keepdims=True)
 
         # The rows' errors make their shares look more uneven than they are.
@@ -309,6 +329,9 @@ class SamplingError:
         # own bias works against that. For a factor the two cancel.
         bias = (self._pulls[1] @ gradient)[:, 0] - counting / (2 * first)
         bias -= ((shares * apart).sum(axis=1, keepdims=True) + overdispersed * first) / 2
+        beyond = self._beyond_first_order(x, shares, gradient, variances)
+        # That part is rough, so it is also taken to be as uncertain as it is large.
+        bias, second = bias + beyond, second + beyond**2
         # So large a correction cannot be trusted, and would leave the estimate outside.
         bias = bias.clip(-np.sqrt(second), np.sqrt(second))
         return self._error(gradient, influence, mean + bias, second, third), evenness
