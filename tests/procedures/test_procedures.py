@@ -27,6 +27,7 @@ def many_draws(**options):
     return {"kind": "draws", "draws": 200_000, **options}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("covariance", ["model", "quasi"])
 def test_for_a_poisson_model_integrated_is_the_limit_of_draws(covariance):
     found = fit("poisson", covariance=covariance)
@@ -216,6 +217,7 @@ def test_invalid_refits_are_dropped_and_counted():
     assert 0 < result.refits_dropped.item() < 50 * result.fits.sel(status="ok").item()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "truth",
     [
@@ -255,6 +257,7 @@ def test_conformal_says_when_rows_are_too_few():
     assert "Too few rows" in result.attrs["failures"]
 
 
+@pytest.mark.slow
 def test_intervals_for_a_total_need_parameter_error():
     rows = {"rows": 200}
     config = study(

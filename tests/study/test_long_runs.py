@@ -183,6 +183,7 @@ def test_a_damaged_checkpoint_is_noticed_and_recomputed(tmp_path, computed):
     assert sum(computed) == 300
 
 
+@pytest.mark.slow
 def test_a_full_disk_loses_nothing(tmp_path, monkeypatch):
     first, write = run(GRID, tmp_path), Path.write_bytes
 

@@ -47,6 +47,7 @@ def test_counts_have_the_stated_moments(family):
     assert rows.y.var() == pytest.approx(variance, rel=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_true_distribution_is_calibrated(family):
     plan = plan_study(open_study(study(FAMILIES[family][0], train={"rows": 100_000})))
