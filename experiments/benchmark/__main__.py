@@ -3,7 +3,7 @@
     python experiments/benchmark [SECTION ...]
 
 It needs `pip install ".[benchmark]"`, Linux, and a machine with nothing else to do. R's peers join
-in if Rscript, with fastglm and MASS, is on PATH. Each section runs in its own process.
+in if Rscript, with fastglm, MASS and SimDesign, is on PATH. Each section has its own process.
 """
 
 import importlib
@@ -14,7 +14,7 @@ import sys
 from pathlib import Path
 
 ONE_CORE = ("studies", "fits", "interfaces", "cliffs")
-TWO_CORES = ("waits", "scaling")
+TWO_CORES = ("waits", "solving", "scaling")
 PAGE = Path(__file__).parents[2] / "docs" / "speed.md"
 SINGLE_THREADED = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 

@@ -52,10 +52,7 @@ def _model_options(command: ArgumentParser) -> None:
     )
 
 
-def _run(command: ArgumentParser) -> None:
-    _study_options(command)
-    _output_options(command)
-    command.add_argument("--replications", type=int, metavar="R", help="in place of the config's")
+def _worker_options(command: ArgumentParser) -> None:
     where = command.add_mutually_exclusive_group()
     where.add_argument(
         "--workers", type=int, metavar="N", help="threads (default: one for each core)"
@@ -63,9 +60,41 @@ def _run(command: ArgumentParser) -> None:
     where.add_argument(
         "--scheduler", metavar="ADDRESS", help="run on the dask cluster at this address"
     )
+
+
+def _run(command: ArgumentParser) -> None:
+    _study_options(command)
+    _output_options(command)
+    command.add_argument("--replications", type=int, metavar="R", help="in place of the config's")
+    _worker_options(command)
     command.add_argument(
         "--dry-run", action="store_true", help="show the cells, time and memory, and write nothing"
     )
+
+
+def _solve(command: ArgumentParser) -> None:
+    _study_options(command)
+    command.add_argument(
+        "--for", dest="setting", required=True, metavar="NAME", help="the study's $NAME"
+    )
+    command.add_argument(
+        "--between", required=True, type=float, nargs=2, metavar=("LOW", "HIGH"), help="its bounds"
+    )
+    command.add_argument(
+        "--target", required=True, metavar="STATISTIC=VALUE", help="such as power=0.9"
+    )
+    command.add_argument(
+        "--at",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME=VALUE",
+        help="the term, model, level or other setting, where there are several",
+    )
+    command.add_argument(
+        "--tolerance", type=float, default=0.02, help="of the answer, either way (default: 0.02)"
+    )
+    _worker_options(command)
 
 
 def _simulate(command: ArgumentParser) -> None:
@@ -149,7 +178,7 @@ def _report(command: ArgumentParser) -> None:
         help="export to DIR/figures",
     )
     command.add_argument(
-        "--tables", nargs="+", default=[], choices=["md", "csv"], help="export to DIR/tables"
+        "--tables", nargs="+", default=[], choices=["md", "csv", "tex"], help="export to DIR/tables"
     )
 
 
@@ -166,6 +195,7 @@ def parser() -> ArgumentParser:
     for name, add_options, purpose in (
         ("init", _init, "write a starter study"),
         ("run", _run, "run a simulation study"),
+        ("solve", _solve, "find the setting at which a statistic meets a target"),
         ("simulate", _simulate, "print one replicate's data as CSV"),
         ("check", _check, "check a model's calibration on your own data"),
         ("predict", _predict, "forecast new rows, as CSV"),

@@ -1,14 +1,11 @@
 """`simcount run`."""
 
-import contextlib
-import logging
 from argparse import Namespace
-from collections.abc import Iterator
 from typing import Any
 
 from simcount.api import run
 from simcount.cli.output import print_text, print_written, results_folder
-from simcount.errors import InputError
+from simcount.cli.settings import cluster_client
 from simcount.report.terminal import summary
 from simcount.study.pilot import pilot
 from simcount.study.planner import plan_study
@@ -16,28 +13,6 @@ from simcount.study.run import refuse_what_cannot_be_saved, thread_count
 from simcount.study.sources import open_study
 
 _MOST_CELLS_LISTED = 50
-
-
-@contextlib.contextmanager
-def _client(address: str | None) -> Iterator[Any]:
-    if address is None:
-        yield None
-        return
-    from distributed import Client  # noqa: PLC0415  Slow to import, and only needed here.
-
-    try:
-        client = Client(address, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"--scheduler: cannot reach a dask scheduler at {address!r}: {error}"
-        ) from None
-    # dask would log its own tracebacks of a lost scheduler, beside our one line.
-    logging.disable(logging.ERROR)
-    try:
-        with client:
-            yield client
-    finally:
-        logging.disable(logging.NOTSET)
 
 
 def _duration(seconds: float) -> str:
@@ -74,7 +49,7 @@ def _dry_run(arguments: Namespace, client: Any) -> None:
 
 
 def main(arguments: Namespace) -> None:
-    with _client(arguments.scheduler) as client:
+    with cluster_client(arguments.scheduler) as client:
         if arguments.dry_run:
             _dry_run(arguments, client)
             return

@@ -80,6 +80,9 @@ class Settings(Measures):
     procedures: dict[str, Any] = Field(
         {}, description="Label = procedure. Without any, `integrated` is used."
     )
+    hypotheses: dict[str, Annotated[list[str], BeforeValidator(as_list)]] = Field(
+        {}, description="Label = the terms to test jointly, such as `g` or `g + g:x`."
+    )
     own_statistics: dict[str, Any] = Field({}, description="Name = your own function.")
 
 

@@ -4,6 +4,7 @@ Keywords select from the result as `.sel` does, such as `level=0.8`, `model="neg
 """
 
 from simcount.plot.calibration import calibration, pit, rootogram
+from simcount.plot.curves import curve, nested_loop, power_curve
 from simcount.plot.estimates import zip_plot
 from simcount.plot.intervals import coverage, coverage_width, heatmap, in_sample
 
@@ -11,9 +12,12 @@ __all__ = [
     "calibration",
     "coverage",
     "coverage_width",
+    "curve",
     "heatmap",
     "in_sample",
+    "nested_loop",
     "pit",
+    "power_curve",
     "rootogram",
     "zip_plot",
 ]

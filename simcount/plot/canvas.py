@@ -24,7 +24,7 @@ COLOURS = ("#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 GREY = "#666666"
 MOST_PANELS = 12
-_WIDTH = 8.0
+WIDTH = 8.0
 _STYLE: dict[Any, Any] = {
     # Labels are the user's text, and a dollar sign in one is not mathematics.
     "text.parse_math": False,
@@ -123,9 +123,7 @@ def panels(
 ) -> tuple[Figure, list[Axes]]:
     columns = 2 if len(titles) == 4 and columns == 3 else min(columns, len(titles))
     rows = -(-len(titles) // columns)
-    figure = Figure(
-        (_WIDTH, 1.3 + height * rows * (1.25 if rows == 1 else 1)), layout="constrained"
-    )
+    figure = Figure((WIDTH, 1.3 + height * rows * (1.25 if rows == 1 else 1)), layout="constrained")
     grid = figure.subplots(rows, columns, squeeze=False, **sharing)
     axes: list[Axes] = list(grid.flat)
     for spare in axes[len(titles) :]:

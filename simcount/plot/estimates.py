@@ -17,39 +17,43 @@ _MOST_INTERVALS = 300
 
 @styled
 def zip_plot(result: xr.Dataset, **selection: Any) -> Figure:
-    """Each replicate's Wald interval around the true coefficient, ranked by its distance from it.
+    """Each replicate's error ± z standard errors, ranked by its distance from the truth.
 
-    The colour changes at the achieved coverage. The study must keep its replicates.
+    The colour says whether the interval by the model's own `inference` holds the truth, so it
+    changes near the achieved coverage. The study must keep its replicates.
     """
     if "bias_replicates" not in result:
         raise InputError(
             "A zip plot needs keep_replicates = true and the 'coefficients' statistics."
         )
     result, cell = canvas.select(result, "bias_replicates", selection, one_cell=True)
-    places = [
-        p for p in canvas.combinations(result, ["model", "term"]) if result["bias"].sel(p).notnull()
-    ]
+    drawable = (
+        (result["bias_replicates"] + result["model_se_replicates"]).notnull().any("replicate")
+    )
+    places = [p for p in canvas.combinations(result, ["model", "term"]) if drawable.sel(p)]
     if not places:
-        raise InputError("A zip plot needs a term that has a true value.")
+        raise InputError("A zip plot needs a term that has a true value and a standard error.")
     places, omitted = canvas.some_of(places)
     level = float(result["level"])
     heading = (
-        f"{percent(level)} Wald intervals for the "
-        f"coefficients{f', at {cell}' if cell else ''}{omitted}"
+        f"Estimates ± z standard errors, and whether the model's {percent(level)} interval holds "
+        f"the truth{f', at {cell}' if cell else ''}{omitted}"
     )
     titles = [f"{place['model']}: {place['term']}" for place in places]
     figure, axes = canvas.panels(
         titles, heading, ("Estimate minus truth", "Centile of |error| / se"), sharey=True
     )
     for axis, place in zip(axes, places, strict=True):
-        error, se = (
-            result[f"{name}_replicates"].sel(place).dropna("replicate").values.ravel()
-            for name in ("bias", "model_se")
+        error, se, covers = (
+            result[f"{name}_replicates"].sel(place).values.ravel()
+            for name in ("bias", "model_se", "coef_coverage")
         )
+        known = ~np.isnan(error + se)
+        error, se, covers = error[known], se[known], covers[known]
         order = np.argsort(np.abs(error) / se)
         ranks = np.unique(np.linspace(0, len(order) - 1, _MOST_INTERVALS).round().astype(int))
         error, reach = error[order[ranks]], ndtri((1 + level) / 2) * se[order[ranks]]
-        colours = [colour(int(covers)) for covers in np.abs(error) <= reach]
+        colours = [colour(int(held == 1)) for held in covers[order[ranks]]]
         axis.hlines(
             100 * (ranks + 0.5) / len(order), error - reach, error + reach, colours, linewidth=0.5
         )

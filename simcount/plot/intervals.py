@@ -234,7 +234,7 @@ def heatmap(result: xr.Dataset, **selection: Any) -> Figure:
         axis.set_facecolor("#bbbbbb")
         axis.set_xticks(*_grid_ticks(result, across, 14), rotation=90, fontsize=8)
         axis.set_yticks(*_grid_ticks(result, down, 13), fontsize=8)
-    missing = "; grey has no valid fit" if error.isnull().any() else ""
+    missing = "; grey has no figure" if error.isnull().any() else ""
     figure.colorbar(
         image, ax=axes, label=f"Percentage points{missing}", extend="both", shrink=0.8, aspect=30
     )

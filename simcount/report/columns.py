@@ -1,7 +1,7 @@
 """Build a table from a result. A column is one variable, at one place in its other dimensions."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,9 @@ from simcount.results.views import (
     category_names,
     dominated,
     holds_by_construction,
+    is_study,
     label,
+    replicates_run,
     varied,
 )
 
@@ -28,6 +30,10 @@ _MARKS = {
     BY_CONSTRUCTION_MARK: "* Passes by construction: fitting makes it so, whatever the data.",
     MEDIAN_MARK: "m The median, because a single replicate supplies over a tenth of the sum.",
 }
+USED = "used"
+_USED_NOTE = (
+    f"{USED} is the fewest replicates behind any figure in the row, of those that were run."
+)
 Format = Callable[[float, float], str]
 
 
@@ -46,7 +52,7 @@ def p_value(value: float, error: float) -> str:
 def column(
     result: xr.Dataset, name: str, style: Format = with_error, **place: Any
 ) -> xr.Variable | None:
-    """A variable's figures as text, with their marks."""
+    """A variable's figures as text, with their marks. The attribute `used` has their replicates."""
     if name not in result:
         return None
     variable = result[name]
@@ -69,7 +75,28 @@ def column(
         for figure, spread, mark in cells
     ]
     dims = [dim for dim in variable.dims if dim not in place]
-    return xr.Variable(dims, np.array(texts, object).reshape(np.shape(value[at])))
+    figures = xr.Variable(dims, np.array(texts, object).reshape(np.shape(value[at])))
+    if f"{name}_n" in result:
+        figures.attrs["used"] = xr.Variable(dims, result[f"{name}_n"].values[at])
+    return figures
+
+
+def _used(
+    result: xr.Dataset, columns: Iterable[xr.Variable], sizes: Mapping[str, int]
+) -> xr.Variable | None:
+    """A study's replicates in each row, unless they are `replications` in them all."""
+    counts = [texts.attrs["used"].set_dims(sizes).values for texts in columns if texts.attrs]
+    if not (is_study(result) and counts):
+        return None
+    fewest = np.where(np.array(counts) > 0, counts, np.inf).min(axis=0)
+    if not (fewest < result.attrs["replications"]).any():
+        return None
+    run = replicates_run(result).variable.set_dims(sizes).values
+    texts = [
+        MISSING if used == np.inf else f"{used:,.0f} of {total:,}"
+        for used, total in zip(fewest.ravel().tolist(), run.ravel().tolist(), strict=True)
+    ]
+    return xr.Variable(list(sizes), np.array(texts, object).reshape(run.shape))
 
 
 def tabulate(
@@ -90,6 +117,10 @@ def tabulate(
         return
     dims = [*varied(result), *dims]
     sizes = {dim: result.sizes[dim] for dim in dims}
+    if (used := _used(result, present.values(), sizes)) is not None:
+        present[USED], notes = used, [*notes, _USED_NOTE]
+    was_run = (replicates_run(result) > 0).variable if varied(result) else xr.Variable((), True)
+    shown = was_run.set_dims(sizes).values
     body = np.stack([texts.set_dims(sizes).values.ravel() for texts in present.values()], axis=1)
     names = {dim: [*map(label, result[dim].values.tolist())] for dim in dims}
     if "category" in names:
@@ -97,14 +128,14 @@ def tabulate(
     rows = [
         [names[dim][i] for dim, i in zip(dims, place, strict=True)] + cells
         for place, cells in zip(np.ndindex(*sizes.values()), body.tolist(), strict=True)
-        if set(cells) != {MISSING}
+        if shown[place] and set(cells) != {MISSING}
     ]
-    used = [
+    marks = [
         note
         for mark, note in _MARKS.items()
         if any(cell.endswith(f" {mark}") for cell in body.ravel())
     ]
-    yield Table(name, title, dims, list(present), rows, [*notes, *used])
+    yield Table(name, title, dims, list(present), rows, [*notes, *marks])
 
 
 def both_samples(

@@ -7,14 +7,38 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from simcount import plot
+from simcount.data.design import INTERCEPT
 from simcount.plot.canvas import varying
-from simcount.results.views import is_study, worst_cell
+from simcount.plot.curves import main_statistic
+from simcount.results.views import TESTED, is_study, own_statistics, worst_cell
 
 
 class Captioned(NamedTuple):
     name: str
     figure: Figure
     caption: str
+
+
+def _across_cells(result: xr.Dataset) -> Iterator[Captioned]:
+    settings = varying(result)
+    for name, dim in TESTED.items() if settings else ():
+        if name in result and result[name].isel({dim: result[dim] != INTERCEPT}).notnull().any():
+            yield Captioned(
+                name,
+                plot.power_curve(result, statistic=name),
+                "Where what is tested is true, this is the test's size, and belongs on the dashes.",
+            )
+    for name in own_statistics(result):
+        if result[name].sel(sample="test").notnull().any():
+            yield Captioned(
+                f"own_{name}", plot.curve(result, name), f"Held out. {result[name].description}"
+            )
+    if len(settings) > 1 and (statistic := main_statistic(result)):
+        yield Captioned(
+            "nested_loop",
+            plot.nested_loop(result, statistic),
+            "Every cell in a row. Each grey line steps up through the values of one setting.",
+        )
 
 
 def figures(result: xr.Dataset) -> Iterator[Captioned]:
@@ -92,7 +116,12 @@ def figures(result: xr.Dataset) -> Iterator[Captioned]:
                 f"forecasts that are too narrow, and a slope means biased ones.{which}"
             ),
         )
-    if has("bias_replicates") and has("bias"):
+    if is_study(result):
+        yield from _across_cells(result)
+    if (
+        "bias_replicates" in result
+        and (result["bias"] + result["model_se"]).sel(worst_cell(result)).notnull().any()
+    ):
         yield Captioned(
             "zip",
             plot.zip_plot(result),

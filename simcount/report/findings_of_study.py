@@ -3,58 +3,54 @@
 import json
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import stdtrit
 
-from simcount.results.views import cell_name, fair_coverage, long_table, main_level, percent, varied
-
-_MOST_SENTENCES = 8
-
-
-def real(result: xr.Dataset, difference: pd.Series, error: pd.Series) -> pd.Series:
-    """Beyond what chance gives any of these comparisons one time in twenty."""
-    critical = stdtrit(
-        result.attrs["replications"] - 1, 1 - 0.025 / max(difference.notna().sum(), 1)
-    )
-    return difference.abs() > critical * error + 1e-12
-
-
-def _at(result: xr.Dataset, row: pd.Series) -> str:
-    return f" at {cell_name({dim: row[dim] for dim in varied(result)})}" if varied(result) else ""
-
-
-def _figure(value: float, error: float) -> str:
-    return f"{100 * value:.1f}% (± {100 * error:.2f})"
+from simcount.report.findings_of_estimates import estimate_findings
+from simcount.report.sentences import (
+    MOST_SENTENCES,
+    figures,
+    in_percent,
+    is_real,
+    real_misses,
+    where,
+)
+from simcount.results.views import (
+    cell_name,
+    config_of,
+    fair_coverage,
+    long_table,
+    main_level,
+    own_statistics,
+    percent,
+    replicates_run,
+    varied,
+)
 
 
 def _verdict(result: xr.Dataset, cells: pd.DataFrame) -> str:
     """How one model and procedure stand against the level."""
     parts = []
     for sign, verb, extreme in ((-1, "falls short", "down"), (1, "is above nominal", "up")):
-        side = cells[cells["is real"] & (sign * cells["off by"] > 0)]
+        side = cells[sign * cells["off by"] > 0]
         if len(side):
             worst = side.loc[side["off by"].abs().idxmax()]
-            figure = _figure(worst["coverage"], worst["coverage_mcse"])
+            figure = in_percent(worst)
             spread = (
                 f" in {len(side)} of {len(cells)} cells, {extreme} to" if len(cells) > 1 else ", at"
             )
-            parts.append(f"{verb}{spread} {figure}{_at(result, worst)}")
+            parts.append(f"{verb}{spread} {figure}{where(result, worst)}")
     return ", and ".join(parts) or "is nominal within Monte Carlo error"
 
 
 def _coverage(result: xr.Dataset, level: float) -> Iterator[str]:
-    table = long_table(fair_coverage(result), "coverage", "randomized", level=level, sample="test")
-    table = table.dropna(subset=["coverage", "coverage_mcse"])
-    # These names have spaces, so no varied setting can share them.
-    table["off by"] = table["coverage"] - level
-    # A share that happens to be the same in every replicate still has an error.
-    floor = np.sqrt(level * (1 - level) / result.attrs["replications"])
-    error = table["coverage_mcse"].where(table["coverage_mcse"] > 0, floor)
-    table["is real"] = real(result, table["off by"], error)
+    fair, place = result.assign(fair_coverage(result)), {"level": level, "sample": "test"}
+    table = figures(fair, "coverage", **place)
+    table["randomized"] = long_table(fair, "randomized", **place)["randomized"]
+    # This name has a space, so no varied setting can share it.
+    table["off by"] = real_misses(table, level, binomial=False)
     models = list(table.groupby("model", sort=False))
-    for model, own in models[:_MOST_SENTENCES]:
+    for model, own in models[:MOST_SENTENCES]:
         verdicts = [
             f"With {procedure}{'' if cells['randomized'].any() else ' (not randomized)'} it "
             f"{_verdict(result, cells)}."
@@ -64,8 +60,8 @@ def _coverage(result: xr.Dataset, level: float) -> Iterator[str]:
             f"Model {model}, held-out randomized coverage of {percent(level)} intervals. "
             f"{' '.join(verdicts)}"
         )
-    if len(models) > _MOST_SENTENCES:
-        yield f"The tables have {len(models) - _MOST_SENTENCES} more models."
+    if len(models) > MOST_SENTENCES:
+        yield f"The tables have {len(models) - MOST_SENTENCES} more models."
     oracle = 100 * result["coverage_oracle"].sel(level=level)
     if float(oracle.max()) > 100 * level + 0.5:
         span = " to ".join(
@@ -80,39 +76,35 @@ def _coverage(result: xr.Dataset, level: float) -> Iterator[str]:
 
 def _optimism(result: xr.Dataset, level: float | None) -> Iterator[str]:
     name, sign = ("coverage_gap", -1) if "coverage_gap" in result else ("log_score_gap", 1)
-    table = long_table(result, name, level=level).dropna()
-    flattered = table[real(result, table[name], table[f"{name}_mcse"]) & (sign * table[name] > 0)]
+    table = figures(result, name, level=level)
+    real = is_real(table["value"], table["mcse"], table["used"])
+    flattered = table[real & (sign * table["value"] > 0)]
     what = "coverage" if sign < 0 else "log score"
     if len(flattered):
-        worst = flattered.loc[flattered[name].abs().idxmax()]
+        worst = flattered.loc[flattered["value"].abs().idxmax()]
         scale, unit = (100, " points") if sign < 0 else (1, "")
         yield (
             f"An in-sample check flatters: held-out {what} is worse by up to "
-            f"{scale * abs(worst[name]):.3g}{unit} "
-            f"(± {scale * worst[f'{name}_mcse']:.2g}), for {worst['model']} with "
-            f"{worst['procedure']}{_at(result, worst)}."
+            f"{scale * abs(worst['value']):.3g}{unit} "
+            f"(± {scale * worst['mcse']:.2g}), for {worst['model']} with "
+            f"{worst['procedure']}{where(result, worst)}."
         )
     elif len(table):
         yield f"Held-out {what} is nowhere worse than in-sample by more than Monte Carlo error."
 
 
 def _totals(result: xr.Dataset, level: float) -> Iterator[str]:
-    table = long_table(result, "total_coverage", level=level).dropna()
-    # Its error is binomial, and is taken at the nominal level as a test should.
-    used = long_table(result, "total_coverage_n", level=level)["total_coverage_n"][table.index]
-    short = table[
-        real(result, table["total_coverage"] - level, np.sqrt(level * (1 - level) / used))
-        & (table["total_coverage"] < level)
-    ]
-    worst = short.loc[short.groupby(["model", "procedure"], sort=False)["total_coverage"].idxmin()]
+    table = figures(result, "total_coverage", level=level)
+    short = table[real_misses(table, level, binomial=True) < 0]
+    worst = short.loc[short.groupby(["model", "procedure"], sort=False)["value"].idxmin()]
     lows = [
-        f"{row['model']} with {row['procedure']} ({100 * row['total_coverage']:.1f}%)"
+        f"{row['model']} with {row['procedure']} ({100 * row['value']:.1f}%)"
         for _, row in worst.iterrows()
     ]
     if lows:
         yield (
             "Intervals for the held-out total fall short, at worst, for "
-            f"{', '.join(lows[:_MOST_SENTENCES])}."
+            f"{', '.join(lows[:MOST_SENTENCES])}."
         )
     elif len(table):
         yield (
@@ -121,18 +113,31 @@ def _totals(result: xr.Dataset, level: float) -> Iterator[str]:
         )
 
 
-def _bias(result: xr.Dataset) -> Iterator[str]:
-    table = long_table(result, "bias", "empirical_se").dropna()
-    biased = table[real(result, table["bias"], table["bias_mcse"])]
-    if len(biased):
-        worst = biased.loc[(biased["bias"].abs() / biased["empirical_se"]).idxmax()]
+def _own(result: xr.Dataset) -> Iterator[str]:
+    for name in own_statistics(result)[:MOST_SENTENCES]:
+        table = figures(result, name, sample="test")
+        if len(table):
+            ends = dict.fromkeys((table["value"].idxmin(), table["value"].idxmax()))
+            span = ", to ".join(
+                f"{row['value']:.4g} (± {row['mcse']:.2g}) for {row['model']} with "
+                f"{row['procedure']}{where(result, row)}"
+                for row in (table.loc[end] for end in ends)
+            )
+            yield f"Held out, {name} {'runs from' if len(ends) > 1 else 'is'} {span}."
+
+
+def _capped(result: xr.Dataset) -> Iterator[str]:
+    table, cap = long_table(result, "hit_cap"), result.attrs["replications"]
+    capped = table.loc[table["hit_cap"], varied(result)]
+    if len(capped) and not varied(result):
+        yield f"The study hit the cap of {cap:,} replications before it reached the precision."
+    elif len(capped):
+        names = [cell_name(cell) for cell in capped[:MOST_SENTENCES].to_dict("records")]
+        more = "; and others, which hit_cap marks" if len(capped) > len(names) else ""
         yield (
-            f"Relative to its spread, the largest real bias is {worst['bias']:.3g} (± "
-            f"{worst['bias_mcse']:.2g}), "
-            f"in {worst['term']} of {worst['model']}{_at(result, worst)}."
+            f"{len(capped):,} of {int((replicates_run(result) > 0).sum()):,} cells hit the cap of "
+            f"{cap:,} replications before they reached the precision: {'; '.join(names)}{more}."
         )
-    elif len(table):
-        yield "No coefficient is biased by more than Monte Carlo error."
 
 
 def failures(result: xr.Dataset) -> Iterator[str]:
@@ -163,6 +168,13 @@ def failure_messages(result: xr.Dataset) -> list[str]:
 def precision(result: xr.Dataset) -> Iterator[str]:
     """How many replicates a smaller Monte Carlo error would take."""
     replications = int(result.attrs["replications"])
+    if "hit_cap" in result:
+        run = replicates_run(result)
+        yield (
+            f"The precision took {int(run.sum()):,} replicates in all, and at most "
+            f"{int(run.max()):,} in a cell."
+        )
+        return
     if "coverage" not in result or result["coverage_mcse"].sel(sample="test").isnull().all():
         yield f"Halving the Monte Carlo errors would take {4 * replications:,} replications."
         return
@@ -190,6 +202,9 @@ def study_findings(result: xr.Dataset) -> Iterator[str]:
         yield from _optimism(result, level)
     if level and "total_coverage" in result:
         yield from _totals(result, level)
-    if "bias" in result and "coverage" not in result:
-        yield from _bias(result)
+    asked = "coefficients" in config_of(result).get("statistics", ())
+    yield from estimate_findings(result, level, asked)
+    yield from _own(result)
+    if "hit_cap" in result:
+        yield from _capped(result)
     yield from failures(result)

@@ -3,7 +3,6 @@
 import base64
 import io
 import json
-import tomllib
 import warnings
 from collections.abc import Collection
 from importlib import resources
@@ -22,7 +21,7 @@ from simcount.report.findings import findings
 from simcount.report.findings_of_study import failure_messages, precision
 from simcount.results import ownership
 from simcount.results.store import REPORT
-from simcount.results.views import is_study, label, varied
+from simcount.results.views import config_of, is_study, label, varied
 
 _MOST_CELLS = 500
 _MOST_ROWS = 1000
@@ -56,22 +55,25 @@ def _design(result: xr.Dataset) -> dict[str, str]:
             for key, value in config.items()
             if value is not None
         }
-    config = tomllib.loads(result.attrs["config"])
+    config, at_most = config_of(result), "at most " if "hit_cap" in result else ""
     design = {
         "replicates": (
-            f"{result.attrs['replications']:,} in each cell, from seed {result.attrs['seed']}"
+            f"{at_most}{result.attrs['replications']:,} in each cell, from seed "
+            f"{result.attrs['seed']}"
         )
     }
     design |= {f"varied: {dim}": _inline(result[dim].values.tolist()) for dim in varied(result)}
+    design |= {key: _inline(config[key]) for key in ("exclude", "precision") if config.get(key)}
     design |= {f"truth: {key}": _inline(value) for key, value in config["truth"].items()}
     design |= {
         f"{sample} sample": _inline(config[sample])
         for sample in ("train", "test")
         if config.get(sample)
     }
-    for kind in ("model", "procedure"):
+    for kind in ("model", "procedure", "own_statistic"):
         design |= {
-            f"{kind}: {name}": _inline(spec) for name, spec in config.get(f"{kind}s", {}).items()
+            f"{kind.replace('_', ' ')}: {name}": _inline(spec)
+            for name, spec in config.get(f"{kind}s", {}).items()
         }
     return design
 
@@ -85,6 +87,7 @@ def _page(result: xr.Dataset, drawn: list[Captioned]) -> str:
     return environment.from_string(template).render(
         study=is_study(result),
         findings=findings(result),
+        has_coverage="coverage" in result,
         precision=list(precision(result)) if is_study(result) else [],
         design=_design(result),
         figures=[(base64.b64encode(_rendered(one.figure, "svg")).decode(), one) for one in drawn],
@@ -110,13 +113,8 @@ def drawn_files(result: xr.Dataset, figure_kinds: Collection[str]) -> dict[str, 
 
 
 def table_files(result: xr.Dataset, kinds: Collection[str]) -> dict[str, bytes]:
-    files = {}
-    for make in (*tables.EVERY_KIND, tables.fit_tables) if kinds else ():
-        for table in make(result):
-            for kind in kinds:
-                text = table.as_csv() if kind == "csv" else table.as_markdown()
-                files[f"tables/{table.name}.{kind}"] = text.encode()
-    return files
+    every = tables.every_table(result) if kinds else ()
+    return {f"tables/{table.name}.{kind}": table.as_file(kind) for table in every for kind in kinds}
 
 
 def write_report(
@@ -125,6 +123,6 @@ def write_report(
     figure_kinds: Collection[str] = (),
     table_kinds: Collection[str] = (),
 ) -> None:
-    """Write the page, and export its figures (png, svg, pdf) and tables (md, csv) beside it."""
+    """Write the page, and export its figures (png, svg, pdf) and tables (md, csv, tex)."""
     refuse_to_replace_theirs(ownership.in_the_way(folder, [REPORT]))
     ownership.write(folder, drawn_files(result, figure_kinds) | table_files(result, table_kinds))

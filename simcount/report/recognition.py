@@ -6,12 +6,15 @@ Version 0.1.0 kept no record, and a copy of a folder may leave it behind.
 import json
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import xarray as xr
 
 from simcount.errors import InputError
 from simcount.files import file_digest
+from simcount.report.columns import USED
+from simcount.report.tables import every_table
 from simcount.results import netcdf, ownership, store
 from simcount.results.tidy import write_tidy
 
@@ -51,6 +54,23 @@ def _drawn_by_first_version(result: xr.Dataset, folder: Path) -> Iterator[str]:
                 yield name
 
 
+def _tabulated_by_first_version(result: xr.Dataset, folder: Path) -> Iterator[str]:
+    """Its tables were today's, but for a few columns."""
+    for table in every_table(result) if (folder / "tables").is_dir() else ():
+        names, labels = table.labels + table.headers, len(table.labels)
+        kept = [i for i, name in enumerate(names) if i < labels or name not in (USED, "rmse")]
+        first = replace(
+            table,
+            headers=[names[i].replace("% coverage", "% Wald coverage") for i in kept[labels:]],
+            rows=[[row[i] for i in kept] for row in table.rows],
+            notes=[note for note in table.notes if not note.startswith(USED)],
+        )
+        for kind in ("md", "csv"):
+            path = folder / (name := f"tables/{table.name}.{kind}")
+            if path.is_file() and path.read_bytes() == first.as_file(kind):
+                yield name
+
+
 def _made_from(result: xr.Dataset, folder: Path, drawings: bool) -> Iterator[str]:
     """The files that the result would give again, byte for byte."""
     if (summary := folder / store.SUMMARY).is_file():
@@ -58,7 +78,7 @@ def _made_from(result: xr.Dataset, folder: Path, drawings: bool) -> Iterator[str
             write_tidy(result, again := Path(scratch, store.SUMMARY))
             if file_digest(again) == file_digest(summary):
                 yield store.SUMMARY
-    tables = [kind for kind in ("md", "csv") if any(folder.glob(f"tables/*.{kind}"))]
+    tables = [kind for kind in ("md", "csv", "tex") if any(folder.glob(f"tables/*.{kind}"))]
     figures = [kind for kind in _FIGURE_SIGNS if any(folder.glob(f"figures/*.{kind}"))]
     drawings = drawings and bool(figures or (folder / store.REPORT).exists())
     if tables or drawings:
@@ -86,4 +106,5 @@ def recognize_own_files(folder: Path) -> None:
     names = [store.RESULT, *_made_from(result, folder, drawings=sealed)]
     if not sealed:
         names += _drawn_by_first_version(result, folder)
+        names += _tabulated_by_first_version(result, folder)
     ownership.record(folder, {name: folder / name for name in names})

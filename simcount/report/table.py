@@ -11,6 +11,17 @@ from simcount.results.tidy import inert
 
 MISSING = "-"
 BY_CONSTRUCTION_MARK, MEDIAN_MARK = "*", "m"
+_LATEX = {sign: f"\\{sign}" for sign in "#$%&_{}"} | {
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # At the start of a row these would be read as part of the command before.
+    "[": "{[}",
+    "*": "{*}",
+}
 
 
 def number(value: float) -> str:
@@ -84,6 +95,32 @@ class Table:
             "\n\n".join([f"**{escaped(self.title)}**", "\n".join(lines), *map(escaped, self.notes)])
             + "\n"
         )
+
+    def as_latex(self) -> str:
+        """A floating table, which needs the package booktabs."""
+
+        def escaped(text: str) -> str:
+            plain = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())
+            return "".join(_LATEX.get(character, character) for character in plain)
+
+        header, *body = (
+            " & ".join(map(escaped, row)) + r" \\"
+            for row in [self.labels + self.headers, *self.rows]
+        )
+        lines = [
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{escaped(self.title)}}}",
+            rf"\begin{{tabular}}{{{'l' * len(self.labels)}{'r' * len(self.headers)}}}",
+            *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
+            r"\end{tabular}",
+            *(rf"\par{{\footnotesize {escaped(note)}\par}}" for note in self.notes),
+            r"\end{table}",
+        ]
+        return "\n".join(lines) + "\n"
+
+    def as_file(self, kind: str) -> bytes:
+        return {"md": self.as_markdown, "csv": self.as_csv, "tex": self.as_latex}[kind]().encode()
 
     def as_csv(self) -> str:
         """A figure and its error get a column each, and so do their marks."""

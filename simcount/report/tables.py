@@ -1,5 +1,6 @@
 """The tables of a result."""
 
+import itertools
 from collections.abc import Iterator
 
 import xarray as xr
@@ -11,7 +12,10 @@ from simcount.report.table import (
     with_error,
 )
 from simcount.results.views import (
+    TESTED,
+    is_null,
     is_study,
+    own_statistics,
     percent,
     varied,
 )
@@ -176,12 +180,10 @@ def coefficient_tables(result: xr.Dataset) -> Iterator[Table]:
     }
     columns |= {
         name.replace("_", " "): column(result, name)
-        for name in ("bias", "empirical_se", "model_se")
+        for name in ("bias", "rmse", "empirical_se", "model_se")
     }
     for level in _levels(result):
-        columns[f"{percent(level)} Wald coverage"] = column(
-            result, "coef_coverage", share, level=level
-        )
+        columns[f"{percent(level)} coverage"] = column(result, "coef_coverage", share, level=level)
     yield from tabulate(
         result,
         "coefficients",
@@ -189,6 +191,59 @@ def coefficient_tables(result: xr.Dataset) -> Iterator[Table]:
         ["model", "term"],
         columns,
     )
+
+
+def power_tables(result: xr.Dataset) -> Iterator[Table]:
+    for (name, dim), level in itertools.product(TESTED.items(), _levels(result)):
+        if name not in result:
+            continue
+        null, nominal = is_null(result, name), percent(1 - level)
+        columns = {"true value": column(result, "true_coefficient", plain)} if dim == "term" else {}
+        for header, kept in (("size", null), ("power", ~null)):
+            part = result.assign({name: result[name].where(kept)})
+            columns[header] = column(part, name, share, level=level)
+        for side in ("below", "above") if dim == "term" else ():
+            columns[f"{side} 0"] = column(result, f"power_{side}", share, level=level)
+        tests = "tests that a coefficient is 0" if dim == "term" else "joint tests"
+        title = f"Size and power of {nominal} {tests}, in percent, {_errors(result)}"
+        notes = ["Both are how often the test rejects: its size where the truth is known to be 0."]
+        yield from tabulate(
+            result, f"{name}_{100 * level:g}", title, ["model", dim], columns, notes
+        )
+
+
+def mean_tables(result: xr.Dataset) -> Iterator[Table]:
+    columns = {
+        f"{percent(level)} intervals for the mean": column(
+            result, "mean_coverage", share, level=level
+        )
+        for level in _levels(result)
+    }
+    columns |= {
+        f"{name} of 1/size": column(result, f"dispersion_{name}") for name in ("bias", "rmse")
+    }
+    title = f"Coverage of the mean in percent, and errors of the dispersion, {_errors(result)}"
+    yield from tabulate(result, "mean_and_dispersion", title, ["model"], columns)
+
+
+def own_tables(result: xr.Dataset) -> Iterator[Table]:
+    for name in own_statistics(result):
+        yield from tabulate(
+            result,
+            f"own_{name}",
+            f"{name}, {_errors(result)}",
+            ["model", "procedure"],
+            both_samples(result, name, name),
+            [result[name].attrs["description"]],
+        )
+
+
+def precision_tables(result: xr.Dataset) -> Iterator[Table]:
+    columns = {
+        "replicates": column(result, "replicates_run", plain),
+        "hit the cap": column(result, "hit_cap", lambda capped, _: "yes" if capped else "no"),
+    }
+    yield from tabulate(result, "precision", "Replicates that the precision took", [], columns)
 
 
 def fit_tables(result: xr.Dataset) -> Iterator[Table]:
@@ -218,7 +273,27 @@ EVERY_KIND = (
     rejection_tables,
     limit_tables,
     coefficient_tables,
+    power_tables,
+    mean_tables,
+    own_tables,
+    precision_tables,
 )
+OF_GROUP = {
+    "coverage": [coverage_tables],
+    "totals": [totals_tables],
+    "groups": [group_tables],
+    "strata": [group_tables],
+    "frequencies": [frequency_tables],
+    "scores": [score_tables],
+    "tests": [rejection_tables],
+    "limits": [limit_tables],
+    "coefficients": [coefficient_tables, power_tables, mean_tables],
+}
+
+
+def every_table(result: xr.Dataset) -> Iterator[Table]:
+    for kind in (*EVERY_KIND, fit_tables):
+        yield from kind(result)
 
 
 def first_cells(result: xr.Dataset, most: int) -> xr.Dataset:

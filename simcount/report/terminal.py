@@ -9,7 +9,7 @@ import xarray as xr
 from simcount.report import tables
 from simcount.report.findings import findings
 from simcount.report.findings_of_study import failure_messages, precision
-from simcount.results.views import is_study
+from simcount.results.views import config_of, is_study
 
 _MOST_ROWS = 150
 
@@ -22,7 +22,7 @@ def bullets(sentences: list[str]) -> str:
 
 
 def summary(result: xr.Dataset) -> str:
-    """For a study its main table, and for a check all of them; then the findings."""
+    """For a study the tables that it asked for, and for a check all of them; then the findings."""
     if not is_study(result):
         kinds = [
             kind
@@ -35,8 +35,14 @@ def summary(result: xr.Dataset) -> str:
         )
     pairs = result.sizes["model"] * result.sizes["procedure"]
     corner = tables.first_cells(result, _MOST_ROWS // pairs)
-    shown = next(filter(None, (list(kind(corner)) for kind in tables.EVERY_KIND)), [])
-    shown += [] if shown and shown[0].name.startswith("tests") else tables.rejection_tables(corner)
+    if groups := config_of(result).get("statistics"):
+        asked = [kind for group in groups for kind in tables.OF_GROUP.get(group, ())]
+    else:
+        asked = [tables.coverage_tables, tables.power_tables]
+    if "hypothesis_power" in result:
+        asked.append(tables.power_tables)
+    asked += [tables.own_tables, tables.precision_tables]
+    shown = [table for kind in dict.fromkeys(asked) for table in kind(corner)]
     failed = failure_messages(result)
     shown += tables.fit_tables(corner) if failed or not shown else []
     parts = [table.shortened(_MOST_ROWS).as_text() for table in shown]

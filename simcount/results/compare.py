@@ -1,4 +1,4 @@
-"""Paired differences between two models or two procedures."""
+"""Paired comparisons of two models or two procedures."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,53 @@ import xarray as xr
 
 from simcount.errors import InputError, suggestion
 from simcount.statistics import STATISTICS
+
+
+def _mean(values: xr.DataArray) -> xr.DataArray:
+    used = values.count("replicate")
+    return values.sum("replicate") / used.where(used > 0)
+
+
+def _error_of_mean(values: xr.DataArray) -> xr.DataArray:
+    used, mean = values.count("replicate"), _mean(values)
+    pairs = (used * (used - 1)).where((used > 1) & (abs(mean) < np.inf))
+    return (((values - mean) ** 2).sum("replicate") / pairs) ** 0.5
+
+
+def _of_means(first: xr.DataArray, second: xr.DataArray, ratio: bool) -> dict[str, xr.DataArray]:
+    if ratio:
+        first, second = (xr.apply_ufunc(np.log, side.where(side > 0)) for side in (first, second))
+    paired = first - second
+    mean, error, used = _mean(paired), _error_of_mean(paired), paired.count("replicate")
+    if ratio:
+        mean = xr.apply_ufunc(np.exp, mean)
+        return {"ratio": mean, "ratio_mcse": mean * error, "ratio_n": used}
+    return {"difference": mean, "difference_mcse": error, "difference_n": used}
+
+
+def _of_spreads(
+    first: xr.DataArray, second: xr.DataArray, ratio: bool, centred: bool
+) -> dict[str, xr.DataArray]:
+    """Of standard deviations if `centred`, or else of root mean squares, by the delta method."""
+    both = first.notnull() & second.notnull()
+    sides, used = [side.where(both) for side in (first, second)], both.sum("replicate")
+    squares = [side**2 for side in sides]
+    if centred:
+        squares = [(side - _mean(side)) ** 2 * used / (used - 1).where(used > 1) for side in sides]
+    one, other = (_mean(square) ** 0.5 for square in squares)
+    # What each replicate adds to the log of each spread.
+    to_one, to_other = (square / (2 * _mean(square)) for square in squares)
+    log_error = _error_of_mean(to_one - to_other)
+    found = {"difference": (one - other, _error_of_mean(one * to_one - other * to_other))}
+    if ratio:
+        found = {"ratio": (one / other, one / other * log_error)}
+    if centred:
+        found["relative_precision"] = (other / one) ** 2, 2 * (other / one) ** 2 * log_error
+    return {
+        f"{name}{twin}": values
+        for name, (value, error) in found.items()
+        for twin, values in (("", value), ("_mcse", error), ("_n", used))
+    }
 
 
 def compare(
@@ -23,6 +70,9 @@ def compare(
     the root of the number of replicates, is usually far below either one's own. Replicates in
     which either is undefined are left out. With `ratio`, the result is the geometric mean of
     first / second, where neither is 0. The study must have been run with `keep_replicates = true`.
+
+    A spread, such as `rmse` or `empirical_se`, is compared as a whole, with its error by the delta
+    method. `empirical_se` also gives `relative_precision`, the second's variance over the first's.
 
     >>> import simcount
     >>> result = simcount.run({
@@ -48,8 +98,6 @@ def compare(
         raise InputError(
             f"The result has no statistic {statistic!r}. {suggestion(statistic, kept)}"
         )
-    if statistic in STATISTICS and STATISTICS[statistic].across != "mean":
-        raise InputError(f"{statistic} is taken across replicates, so it has no paired difference.")
     values = result[f"{statistic}_replicates"]
     given = {
         dim: labels
@@ -74,16 +122,9 @@ def compare(
         values.sel({dim: labels[side] for dim, labels in pairs.items()}, drop=True)
         for side in (0, 1)
     )
-    if ratio:
-        if (first < 0).any() or (second < 0).any():
-            raise InputError(f"{statistic} takes negative values, so compare it by a difference.")
-        first, second = (xr.apply_ufunc(np.log, side.where(side > 0)) for side in (first, second))
-    paired = first - second
-    used = paired.count("replicate")
-    mean = paired.sum("replicate") / used.where(used > 0)
-    pairs_used = (used * (used - 1)).where((used > 1) & (abs(mean) < np.inf))
-    error = (((paired - mean) ** 2).sum("replicate") / pairs_used) ** 0.5
-    if ratio:
-        mean = xr.apply_ufunc(np.exp, mean)
-        return xr.Dataset({"ratio": mean, "ratio_mcse": mean * error, "ratio_n": used})
-    return xr.Dataset({"difference": mean, "difference_mcse": error, "difference_n": used})
+    across = STATISTICS[statistic].across if statistic in STATISTICS else "mean"
+    if across != "mean":
+        return xr.Dataset(_of_spreads(first, second, ratio, centred=across == "sd"))
+    if ratio and ((first < 0).any() or (second < 0).any()):
+        raise InputError(f"{statistic} takes negative values, so compare it by a difference.")
+    return xr.Dataset(_of_means(first, second, ratio))

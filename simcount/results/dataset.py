@@ -29,6 +29,7 @@ DIMENSIONS = {
     "stratum": "Level of the covariate named by `by`.",
     "bin": "Bin of the PIT histogram, lowest first.",
     "term": "Model term.",
+    "hypothesis": "The label of the terms that are tested jointly.",
     "test": "What the calibration test compares.",
     "status": "How a fit ended.",
     "replicate": "Replicate number, from 0.",

@@ -25,7 +25,7 @@ def inert(text: object) -> object:
 
 def _tables(result: xr.Dataset) -> Iterator[pd.DataFrame]:
     order = [*varied(result), "variable", *(dim for dim in DIMENSIONS if dim in result.dims)]
-    order = [column for column in order if column not in ("replicate", "table_row")]
+    order = [column for column in dict.fromkeys(order) if column not in ("replicate", "table_row")]
     labels = {
         str(dim): np.array([str(inert(v)) for v in result[dim].values.tolist()], object)
         for dim in result.dims

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import tomllib
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,16 +11,36 @@ import pandas as pd
 import xarray as xr
 
 from simcount.arrays import Bools
-from simcount.results.dataset import DIMENSIONS
+
+# The statistics that are a test's size or its power, and the dimension of what is tested.
+TESTED = {"power": "term", "hypothesis_power": "hypothesis"}
 
 
 def is_study(result: xr.Dataset) -> bool:
     return result.attrs.get("kind") == "study"
 
 
+def config_of(result: xr.Dataset) -> dict[str, Any]:
+    """A study's, as it was written. Any other result's is empty."""
+    return tomllib.loads(result.attrs["config"]) if is_study(result) else {}
+
+
+def own_statistics(result: xr.Dataset) -> list[str]:
+    return [name for name in config_of(result).get("own_statistics", ()) if name in result]
+
+
+def is_null(result: xr.Dataset, name: str) -> xr.DataArray:
+    """Where what one of `TESTED` tests is known to be true, so that it is a size."""
+    if name == "power" and "true_coefficient" in result:
+        return result["true_coefficient"] == 0
+    if name == "hypothesis_power" and "hypothesis_true" in result:
+        return result["hypothesis_true"] == 1
+    return xr.zeros_like(result[name], bool)
+
+
 def varied(result: xr.Dataset) -> list[str]:
     return (
-        [str(dim) for dim in result["fits"].dims if dim not in DIMENSIONS]
+        [str(dim) for dim in result["fits"].dims if dim not in ("model", "fold", "status")]
         if "fits" in result
         else []
     )
@@ -92,7 +113,8 @@ def fair_coverage(result: xr.Dataset) -> xr.Dataset:
         f"coverage{twin}": result[f"coverage_randomized{twin}"].where(
             randomized, result[f"coverage{twin}"]
         )
-        for twin in ("", "_mcse")
+        for twin in ("", "_mcse", "_n")
+        if f"coverage{twin}" in result
     }
     return xr.Dataset(pairs | {"randomized": randomized})
 
@@ -101,11 +123,13 @@ def worst_cell(result: xr.Dataset) -> dict[str, Any]:
     """The cell whose held-out coverage is furthest from nominal; without coverage, the first."""
     dims = varied(result)
     place = [0] * len(dims)
-    if dims and "coverage" in result:
-        error = abs(fair_coverage(result)["coverage"].sel(sample="test") - result["level"]).fillna(
-            0
-        )
-        by_cell = error.max([dim for dim in error.dims if dim not in dims]).transpose(*dims)
+    if dims:
+        score = replicates_run(result).clip(max=1)
+        if "coverage" in result:
+            coverage = fair_coverage(result)["coverage"].sel(sample="test")
+            error = abs(coverage - result["level"]).fillna(0)
+            score = score + error.max([dim for dim in error.dims if dim not in dims])
+        by_cell = score.transpose(*dims)
         place = [int(i) for i in np.unravel_index(by_cell.values.argmax(), by_cell.shape)]
     return {dim: result[dim].values.tolist()[i] for dim, i in zip(dims, place, strict=True)}
 

@@ -10,14 +10,14 @@ from simcount.arrays import Floats
 from simcount.inference import inference
 from simcount.models.fits import Fits
 from simcount.statistics.declare import Needs, statistic
-from simcount.statistics.evidence import Known, Scene
+from simcount.statistics.evidence import Known, Reported, Scene
 from simcount.statistics.rowvalues import RowValues
 
 _Value = Floats | RowValues | None
 
 
 def _of_fits(compute: Callable[[Scene, Fits, Known], _Value]) -> Callable[[Scene], _Value]:
-    """A user's own model has no coefficients."""
+    """For what a user's own model cannot supply."""
 
     @functools.wraps(compute)
     def guarded(scene: Scene) -> _Value:
@@ -28,12 +28,22 @@ def _of_fits(compute: Callable[[Scene, Fits, Known], _Value]) -> Callable[[Scene
     return guarded
 
 
-def _errors(fits: Fits, known: Known) -> Floats:
-    return _estimates(fits, known) - known.coefficients
+def _of_estimates(compute: Callable[[Scene, Reported, Known], _Value]) -> Callable[[Scene], _Value]:
+    """For what needs only estimates and standard errors, whoever made them."""
+
+    @functools.wraps(compute)
+    def guarded(scene: Scene) -> _Value:
+        found = scene.reported
+        if scene.estimation:
+            fits = scene.estimation[0].fits
+            found = Reported(fits.estimates.coef, fits.se)
+        return compute(scene, found, scene.known) if found and scene.known else None
+
+    return guarded
 
 
-def _estimates(fits: Fits, known: Known) -> Floats:
-    return _by_term(fits.estimates.coef, known)
+def _errors(found: Reported, known: Known) -> Floats:
+    return _by_term(found.coef, known) - known.coefficients
 
 
 def _by_term(values: Floats, known: Known) -> Floats:
@@ -50,8 +60,12 @@ def _critical(scene: Scene) -> Floats:
 def _deviates(scene: Scene, values: Floats) -> Floats:
     """For the hypotheses that the terms have these values, as (terms, 1, replicates)."""
     assert scene.known
-    method = inference(scene.estimation[0].fits)
-    found = method.deviates(method.coefficients, values[scene.known.terms].T)
+    own = values[scene.known.terms].T
+    if scene.reported:
+        found = (scene.reported.coef - own) / scene.reported.se
+    else:
+        method = inference(scene.estimation[0].fits)
+        found = method.deviates(method.coefficients, own)
     return _by_term(found, scene.known)[:, None]
 
 
@@ -66,57 +80,64 @@ def _beyond(deviates: Floats, scene: Scene) -> Floats:
 
 
 @statistic("coefficients", "term", Needs.TRUTH)
-@_of_fits
-def bias(scene: Scene, fits: Fits, known: Known) -> Floats:
+@_of_estimates
+def true_coefficient(scene: Scene, found: Reported, known: Known) -> Floats:
+    """The value that estimates are set against. Where it is 0, `power` is the test's size."""
+    return known.coefficients
+
+
+@statistic("coefficients", "term", Needs.TRUTH)
+@_of_estimates
+def bias(scene: Scene, found: Reported, known: Known) -> Floats:
     """Estimate minus true coefficient."""
-    return _errors(fits, known)
+    return _errors(found, known)
 
 
 @statistic("coefficients", "term", Needs.TRUTH, across="rms")
-@_of_fits
-def rmse(scene: Scene, fits: Fits, known: Known) -> Floats:
+@_of_estimates
+def rmse(scene: Scene, found: Reported, known: Known) -> Floats:
     """Root mean square of estimate minus true coefficient, across replicates."""
-    return _errors(fits, known)
+    return _errors(found, known)
 
 
 @statistic("coefficients", "term", Needs.TRUTH, across="sd")
-@_of_fits
-def empirical_se(scene: Scene, fits: Fits, known: Known) -> Floats:
+@_of_estimates
+def empirical_se(scene: Scene, found: Reported, known: Known) -> Floats:
     """Standard deviation of the estimates across replicates."""
-    return _estimates(fits, known)
+    return _by_term(found.coef, known)
 
 
 @statistic("coefficients", "term", Needs.TRUTH, across="rms")
-@_of_fits
-def model_se(scene: Scene, fits: Fits, known: Known) -> Floats:
+@_of_estimates
+def model_se(scene: Scene, found: Reported, known: Known) -> Floats:
     """Root mean square of the standard errors that the model reports."""
-    return _by_term(fits.se, known)
+    return _by_term(found.se, known)
 
 
 @statistic("coefficients", "term level", Needs.TRUTH)
-@_of_fits
-def coef_coverage(scene: Scene, fits: Fits, known: Known) -> Floats:
+@_of_estimates
+def coef_coverage(scene: Scene, found: Reported, known: Known) -> Floats:
     """How often the interval by the model's `inference` holds the true coefficient."""
     return 1 - _beyond(np.abs(_deviates(scene, known.coefficients)), scene)
 
 
 @statistic("coefficients", "term level", Needs.TRUTH)
-@_of_fits
-def power(scene: Scene, fits: Fits, known: Known) -> Floats:
+@_of_estimates
+def power(scene: Scene, found: Reported, known: Known) -> Floats:
     """How often the two-sided test rejects a coefficient of 0, at 1 - level."""
     return _beyond(np.abs(scene.once(_from_zero)), scene)
 
 
 @statistic("coefficients", "term level", Needs.TRUTH)
-@_of_fits
-def power_below(scene: Scene, fits: Fits, known: Known) -> Floats:
+@_of_estimates
+def power_below(scene: Scene, found: Reported, known: Known) -> Floats:
     """The part of `power` that finds the coefficient below 0: a test at (1 - level) / 2."""
     return _beyond(-scene.once(_from_zero), scene)
 
 
 @statistic("coefficients", "term level", Needs.TRUTH)
-@_of_fits
-def power_above(scene: Scene, fits: Fits, known: Known) -> Floats:
+@_of_estimates
+def power_above(scene: Scene, found: Reported, known: Known) -> Floats:
     """The part that finds it above 0."""
     return _beyond(scene.once(_from_zero), scene)
 

@@ -1,6 +1,6 @@
 """What statistics are computed from: counts, what a model expected, and what a forecast said."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeVar, cast
@@ -32,6 +32,7 @@ class Known:
     coefficients: Floats  # (terms, replicates), since beside center(x) they differ by replicate
     dispersion: float
     terms: list[int]  # which of the study's terms the model's columns are
+    hypotheses: Sequence[list[int]] = ()  # the columns that each tests, if the model has them
 
 
 class Estimation(NamedTuple):

@@ -100,6 +100,7 @@ class Block:
         exposure: Floats,
         terms: Sequence[int] = (),
         true_values: Floats | None = None,
+        hypotheses: Sequence[list[int]] = (),
     ) -> Scene:
         """`true_values` are those of the model's `terms`, as (terms, replicates)."""
         settings, coordinates = self.recipe.settings, self.recipe.layout.coordinates
@@ -114,7 +115,12 @@ class Block:
             true = np.full((len(coordinates["term"]), len(sample.y)), np.nan)
             true[list(terms)] = true_values
             scene.known = Known(
-                sample.mean, sample.distribution, true, self._true_dispersion, list(terms)
+                sample.mean,
+                sample.distribution,
+                true,
+                self._true_dispersion,
+                list(terms),
+                hypotheses,
             )
         return scene
 
@@ -179,6 +185,7 @@ class Block:
                 rows.exposure,
                 terms.places,
                 true,
+                terms.hypotheses,
             )
             scene.dispersion, scene.cluster = fits.estimates.dispersion[:, None], rows.cluster
             scene.estimation = [

@@ -20,9 +20,10 @@ from simcount.errors import InputError
 _Z = float(ndtri(0.975))
 # Standard errors beyond which a point is taken to lie on one side of the target.
 _SURE = 3.5
-_FIRST_LOOK, _LAST_LOOK, _LAST_LOOK_AT_A_BOUND = 128, 512, 8192
+_FIRST_LOOK, _LAST_LOOK_AT_A_BOUND = 128, 8192
 _FIRST_ROUND = 1024
-_SIDE_SHARE = 0.15
+# Of a round, for each side: while the slope is rough, and once it is known to a tenth.
+_SIDE_SHARES = 0.2, 0.03
 
 
 class Estimate(NamedTuple):
@@ -61,7 +62,8 @@ class _Curve(NamedTuple):
 
     crossing: Crossing
     slope: float  # NaN unless it is clearly of the expected sign
-    spread: float  # of one replicate
+    slope_is_precise: bool
+    rise: float  # by how much the sides should differ from the centre
     miss: float  # how far the centre is past the target, in standard errors
 
 
@@ -128,7 +130,7 @@ class Search:
             middle = self._place(value)
             if not low < middle < high or high - low < 1e-4 * self._widest(middle):
                 break
-            if not (side := self._side(value, _LAST_LOOK)[0] * self._direction):
+            if not (side := self._side(value, _FIRST_LOOK)[0] * self._direction):
                 break
             low, high = (low, middle) if side > 0 else (middle, high)
         return low, high
@@ -140,7 +142,7 @@ class Search:
         span = self.bounds[1] - self.bounds[0]
         return min(span / 8, max(0.4 * abs(centre), span / 500))
 
-    def _design(self, centre: float, reach: float) -> dict[float, float]:
+    def _design(self, centre: float, reach: float, side_share: float) -> dict[float, float]:
         """The values to try, with each one's share of the replicates."""
         middle = min(max(self._value(centre), self.bounds[0]), self.bounds[1])
         sides = [self._value(centre - reach), self._value(centre + reach)]
@@ -153,8 +155,8 @@ class Search:
         elif sides[1] > self.bounds[1] and self.bounds[1] - middle < (middle - sides[0]) / 4:
             sides[1] = (middle + max(sides[0], self.bounds[0])) / 2
         centres = inner if self.whole and abs(middle) < 50 else [middle]
-        shares = [(value, _SIDE_SHARE) for value in sides]
-        shares += [(value, (1 - 2 * _SIDE_SHARE) / len(centres)) for value in centres]
+        shares = [(value, side_share) for value in sides]
+        shares += [(value, (1 - 2 * side_share) / len(centres)) for value in centres]
         design: dict[float, float] = {}
         for value, share in shares:
             value = min(max(round(value) if self.whole else value, self.bounds[0]), self.bounds[1])
@@ -162,11 +164,15 @@ class Search:
         return design
 
     def _curve(self, centre: float, reach: float, degree: int) -> _Curve:
-        near = [point for point in self._points if abs(point.place - centre) <= 1.5 * reach]
+        near = [point for point in self._points if abs(point.place - centre) <= 1.3 * reach]
         offsets = np.array([point.place - centre for point in near]) / reach
         counts = np.array([point.replicates for point in near])
         estimates, target = [point.estimate for point in near], self.target
+        spread = math.sqrt(np.mean([point.estimate.error**2 * point.replicates for point in near]))
+        rise = spread / 2
         if all(estimate.trials for estimate in estimates):
+            # Further out, a side's share may be 0 or 1, which says little about the curve.
+            rise = 0.7
             estimates, target = [estimate.probit() for estimate in estimates], ndtri(target)
         values, errors, _ = np.array(estimates).T
         powers = np.arange(min(len(set(offsets.tolist())), degree + 1))
@@ -189,11 +195,12 @@ class Search:
             )
 
         slope = to_coefficients[1] @ values
-        clear = self._direction * slope > _SURE * np.linalg.norm(to_coefficients[1] * errors)
+        clarity = self._direction * slope / max(np.linalg.norm(to_coefficients[1] * errors), 1e-300)
         return _Curve(
             Crossing(reached(0), reached(-_Z), reached(_Z)),
-            abs(slope) / reach if clear else math.nan,
-            math.sqrt((errors**2 * counts**2).sum() / counts.sum()),
+            abs(slope) / reach if clarity > _SURE else math.nan,
+            bool(clarity > 10),
+            rise,
             past[middle],
         )
 
@@ -220,10 +227,10 @@ class Search:
         """The interval is wider than the tolerance only if the replicates ran out."""
         below, above = self._bracket()
         centre, batch, spent = (below + above) / 2, _FIRST_ROUND, 0
-        reach = min(above - below, self._widest(centre))
+        reach, side_share = min(above - below, self._widest(centre)), _SIDE_SHARES[0]
         low, high = map(self._place, self.bounds)
         while True:
-            design = self._design(centre, reach)
+            design = self._design(centre, reach, side_share)
             for value, share in design.items():
                 replicates = max(math.ceil(share * batch), _FIRST_LOOK)
                 found = self._measured(value, replicates)
@@ -235,14 +242,14 @@ class Search:
             crossing = Crossing(*map(self._value, curve.crossing))
             excess = self._excess_width(crossing)
             self._refuse_if_outside(curve, centre, excess <= 1)
-            # The sides should differ from the centre by a fraction of one replicate's spread.
-            wanted = 2 * reach if math.isnan(curve.slope) else 0.5 * curve.spread / curve.slope
+            wanted = 2 * reach if math.isnan(curve.slope) else curve.rise / curve.slope
             wanted = min(max(wanted, 1e-4 * self._widest(centre)), self._widest(centre))
-            trusted = low <= curve.crossing.value <= high and reach <= 2 * wanted
+            trusted = low <= curve.crossing.value <= high and reach <= 1.25 * wanted
             if (excess <= 1 and trusted) or self.replicates >= self.most_replicates:
                 return crossing
             step = min(max(curve.crossing.value - centre, -furthest), furthest)
             centre, reach = min(max(centre + step, low), high), wanted
+            side_share = _SIDE_SHARES[1] if curve.slope_is_precise else _SIDE_SHARES[0]
             # Far from the goal the width is itself rough, so the rounds approach it in steps.
-            batch = math.ceil(spent * min(max(1.05 * excess**2 - 1, 0.1), 2))
+            batch = math.ceil(spent * min(max(0.8 * (excess**2 - 1), 0.1), 2))
             batch = min(batch, self.most_replicates - self.replicates)

@@ -6,12 +6,12 @@ the object, so that threads share nothing and results do not depend on the order
 
 import contextlib
 import copy
-import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from simcount.analysis.fit import Fit, fit
+from simcount.analysis.fitted_forecast import FittedForecast
 from simcount.analysis.protocols import as_forecast
 from simcount.arrays import Floats, Ints
 from simcount.config.models import BuiltIn, Conformal, Model, ModelOptions, Plugin
@@ -22,6 +22,7 @@ from simcount.distributions.forecast import Forecast
 from simcount.distributions.mixture import single_dispersion
 from simcount.errors import FitError, InputError, listing
 from simcount.kernels.fitting.batch import FAILED, OK, STATUSES
+from simcount.procedures import prepare
 from simcount.procedures.conformal import ConformalIntervals, held_out_half, scores
 from simcount.statistics.evidence import Reported, Scene
 from simcount.study.block import Block
@@ -183,13 +184,18 @@ def run_own_statistics(block: Block, model: int, label: str, spec: Model, valid:
         except InputError as error:
             block.note(str(error), replicate, model, statistic=next(iter(block.own_statistics)))
             continue
-        for (procedure, kind), name in itertools.product(built_in, block.recipe.settings.samples):
-            rows = block.samples[name].frame(replicate, with_counts=False)
-            # A forecast that cannot be made has been counted already.
-            with contextlib.suppress(InputError):
-                forecast = fitted.predict(
-                    None if name == "train" else rows, kind.model_dump(), seed=replicate
-                )
-                _enter_own_statistics(
-                    block, _Place(model, procedure, name, replicate), forecast, fitted
-                )
+        for procedure, kind in built_in:
+            # With the block's own streams, it is the forecast that the built-in statistics saw.
+            forecaster = prepare(kind, fitted.fits, block.streams.take(np.array([replicate])))
+            for name in block.recipe.settings.samples:
+                if forecaster.failed[0] or (name == "train" and not forecaster.in_sample):
+                    continue
+                rows = block.samples[name].frame(replicate, with_counts=False)
+                # A forecast that cannot be made has been counted already.
+                with contextlib.suppress(InputError):
+                    forecast = fitted.predict(None if name == "train" else rows, "plugin")
+                    assert isinstance(forecast, FittedForecast)
+                    mean = forecast.distribution.mean
+                    forecast.distribution = forecaster.forecast(forecast.rows, mean)
+                    place = _Place(model, procedure, name, replicate)
+                    _enter_own_statistics(block, place, forecast, fitted)

@@ -16,6 +16,7 @@ from simcount.config.settings import SAMPLES, Methods, Settings
 from simcount.data.design import Design, TermKey
 from simcount.data.expressions import parse_expression
 from simcount.data.formula import Formula, parse_formula
+from simcount.data.hypotheses import columns_of_terms
 from simcount.data.strata import levels_of
 from simcount.errors import InputError
 from simcount.kernels.fitting.batch import STATUSES
@@ -70,9 +71,11 @@ def _variables_of(statistics: Iterable[str]) -> set[str]:
     }
 
 
-def _check_names(varied: Iterable[str], own_statistics: Iterable[str]) -> None:
+def _check_names(settings: Settings) -> None:
     taken = {*_variables_of(STATISTICS), *TALLIES, *PRECISION, *DIMENSIONS}
-    for name in own_statistics:
+    if not settings.hypotheses:
+        taken.remove("hypothesis")
+    for name in settings.own_statistics:
         if not (name.isidentifier() and name.isascii() and len(name) <= _LONGEST_NAME):
             raise InputError(
                 f"own_statistics: the name {name!r} may hold only letters, digits and _, up to "
@@ -84,7 +87,7 @@ def _check_names(varied: Iterable[str], own_statistics: Iterable[str]) -> None:
                 f"{f'{name}_own'!r}."
             )
         taken |= _variables_of([name])
-    for name in set(varied) & {*taken, *_RESERVED_BY_XARRAY, *_TABLE_COLUMNS}:
+    for name in set(settings.vary) & {*taken, *_RESERVED_BY_XARRAY, *_TABLE_COLUMNS}:
         raise InputError(f"vary.{name}: the result already uses this name. Try {f'true_{name}'!r}.")
 
 
@@ -117,10 +120,17 @@ class _Planner:
         self.source, self.allow_code = source, allow_code
         self.settings = settings = checked(Settings, source.config)
         self.axes = {name: list(labels) for name, labels in axes(settings.vary).items()}
-        _check_names(self.axes, settings.own_statistics)
+        _check_names(settings)
         if "test" not in settings.samples:
             raise InputError("samples: the test sample cannot be left out. Add 'test'.")
-        self.statistics = chosen(settings, Needs.REAL_DATA)
+        if "hypotheses" in settings.statistics and not settings.hypotheses:
+            raise InputError("statistics: 'hypotheses' needs hypotheses, the terms to test.")
+        groups = settings.statistics + (["hypotheses"] if settings.hypotheses else [])
+        self.statistics = chosen(
+            settings.model_copy(update={"statistics": groups}), Needs.REAL_DATA
+        )
+        # Why each hypothesis cannot be tested, until some model turns out to have its terms.
+        self._untested = dict.fromkeys(settings.hypotheses, "It needs a built-in model.")
         self.grid = list(cells(settings))
         self._methods: dict[int, _Loaded] = {}
         self.terms: dict[str, int] = {}  # by the spelling that came first
@@ -205,13 +215,30 @@ class _Planner:
             )
         with _under("truth.", cell):
             true = estimands(truths["train"], design, model.exposure, None)
-        return ModelInCell(design, [*map(self._place, self._spelt(design))], true)
+        return ModelInCell(
+            design,
+            [*map(self._place, self._spelt(design.keys, design.names))],
+            true,
+            self._hypotheses(design),
+        )
 
-    def _spelt(self, design: Design) -> list[str]:
+    def _hypotheses(self, design: Design) -> list[list[int]]:
+        tested = []
+        for label, terms in self.settings.hypotheses.items():
+            try:
+                tested.append(columns_of_terms(design, terms))
+                self._untested.pop(label, None)
+            except InputError as error:
+                tested.append([])
+                if label in self._untested:
+                    self._untested[label] = str(error)
+        return tested
+
+    def _spelt(self, keys: Iterable[TermKey], names: Iterable[str]) -> list[str]:
         # A level's indicator and its contrast with the baseline are different terms.
         return [
             self._spellings.setdefault(key | {("T.", name.count("[T."))}, name)
-            for key, name in zip(design.keys, design.names, strict=True)
+            for key, name in zip(keys, names, strict=True)
         ]
 
     def _place(self, term: str) -> int:
@@ -230,7 +257,8 @@ class _Planner:
             if not terms.names:
                 self._no_estimates.add(id(model))
                 continue
-            spelt = dict(zip(terms.readable, self._spelt(terms.design), strict=True))
+            readable = self._spelt(terms.design.keys, terms.readable.values())
+            spelt = dict(zip(terms.readable, readable, strict=True))
             names = [spelt.get(position, name) for position, name in enumerate(terms.names)]
             found[label] = terms, [*map(self._place, names)]
         return found
@@ -268,6 +296,8 @@ class _Planner:
         )
         tables = self._tables()
         prepared = [self._prepare(cell, tables) for cell in grid]
+        for label, cause in self._untested.items():
+            raise InputError(f"hypotheses.{label}: no model can test it. {cause}")
         coordinates = own_coordinates(settings) | {
             "model": list(prepared[0].methods.models),
             "procedure": list(prepared[0].methods.procedures),
@@ -276,6 +306,8 @@ class _Planner:
             "stratum": list(self.strata),
             "term": list(self.terms),
         }
+        if settings.hypotheses:
+            coordinates["hypothesis"] = list(settings.hypotheses)
         statistics = [entry for entry in self.statistics if self.terms or "term" not in entry.dims]
         statistics += [declared(*own) for own in prepared[0].methods.own_statistics.items()]
         layout = Layout(statistics, coordinates)

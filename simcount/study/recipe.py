@@ -32,6 +32,7 @@ class ModelInCell:
     design: Design
     places: list[int]  # which of the study's terms its columns are
     true: Estimands
+    hypotheses: list[list[int]]  # the columns that each tests, or none
 
 
 class LoadedMethods(NamedTuple):

@@ -110,6 +110,14 @@ def _certain_checks(plan: Plan) -> Iterator[tuple[str, dict[str, str]]]:
                     yield name, place | {"model": label, "sample": "train"}
 
 
+def work_through(plan: Plan, progress: Progress, threads: int, client: "Client | None") -> None:
+    if client is None:
+        on_threads(plan, progress, threads)
+    else:
+        with cluster_trouble_explained(client):
+            on_cluster(plan, progress, client)
+
+
 def run_plan(
     plan: Plan,
     checkpoints: Checkpoints | None,
@@ -133,11 +141,7 @@ def run_plan(
     ) as bar:
         progress.on_advance = bar.update
         try:
-            if client is None:
-                on_threads(plan, progress, threads)
-            else:
-                with cluster_trouble_explained(client):
-                    on_cluster(plan, progress, client)
+            work_through(plan, progress, threads, client)
         finally:
             progress.save()
     result = progress.collector.dataset(

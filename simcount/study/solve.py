@@ -22,7 +22,8 @@ from simcount.statistics import STATISTICS
 from simcount.study.crossing import Estimate, Search
 from simcount.study.plan import Plan
 from simcount.study.planner import plan_study
-from simcount.study.run import run_plan, thread_count
+from simcount.study.progress import Progress
+from simcount.study.run import thread_count, work_through
 from simcount.study.sources import Source, Study, open_study
 
 if TYPE_CHECKING:
@@ -78,6 +79,8 @@ def _narrowed(source: Source, setting: str, statistic: str, at: Mapping[str, Any
     name = statistic.removesuffix("_median").removesuffix("_gap")
     if name in STATISTICS:
         changes |= {"statistics": [STATISTICS[name].group], "own_statistics": {}}
+        if STATISTICS[name].group != "hypotheses":
+            changes["hypotheses"] = {}
     if at.get("sample", "test") == "test" and not statistic.endswith("_gap"):
         changes["samples"] = ["test"]
     return source._replace(config=source.config | plain(changes))
@@ -104,14 +107,19 @@ class _Experiment:
             )
         return variables[self._statistic]
 
-    def _place(self, plan: Plan) -> dict[str, Any]:
+    def _position(self, plan: Plan) -> int:
+        """Of the selected figure, among all the statistic's."""
         dims, coordinates = self._series(plan).dims, plan.recipe.layout.coordinates
         choices = [*dims, *(name for name in plan.axes if name != self._setting)]
         for name in self._asked - set(choices):
             raise InputError(
                 f"{self._statistic} cannot be selected by {name!r}. {suggestion(name, choices)}"
             )
-        return {dim: find_label(dim, coordinates[dim], self._at) for dim in dims}
+        position = 0
+        for dim in dims:
+            labels = coordinates[dim]
+            position = position * len(labels) + labels.index(find_label(dim, labels, self._at))
+        return position
 
     def plan(self, value: float, replications: int = 1) -> Plan:
         config = self._source.config
@@ -120,7 +128,7 @@ class _Experiment:
         (own,) = plan.cells
         if self._setting in own.cell.unread:
             raise InputError(f"Nothing in the study depends on ${self._setting}.")
-        self._place(plan)
+        self._position(plan)
         statistic, test = self._series(plan).source, own.cell.populations["test"]
         if {"term", "hypothesis"} & set(statistic.dims) and not (test.custom or test.table):
             # Only the training rows matter.
@@ -143,14 +151,17 @@ class _Experiment:
         (own,) = plan.cells
         seeds = own.seeds._replace(data=f"{own.seeds.data} run {next(self._runs)}")
         plan = replace(plan, cells=[replace(own, seeds=seeds)])
-        result = run_plan(plan, None, workers, client, False)
-        names = self._statistic, f"{self._statistic}_mcse", f"{self._series(plan).name}_n"
-        figure, error, used = (result[name].sel(self._place(plan)).item() for name in names)
+        work_through(plan, progress := Progress(plan, None), workers, client)
+        series, position = self._series(plan), self._position(plan)
+        figures = progress.collector.figures(series)
+        names = self._statistic, f"{self._statistic}_mcse", f"{series.name}_n"
+        figure, error, used = (figures[name][0][0, position].item() for name in names)
         if used < _FEWEST_USED or not math.isfinite(error):
+            causes = [message for _, message in progress.collector.messages.values()]
             raise InputError(
                 f"At {self._setting} = {value:g}, {self._statistic} has a value in {used} of "
                 f"{replications} replicates, and no usable error. Move the bounds, or select a "
-                f"figure that exists. Failures: {result.attrs['failures']}"
+                f"figure that exists. {' '.join(causes[:1])}".rstrip()
             )
         self.left_out[value] = 1 - used / replications
         return Estimate(figure, error, used if is_yes_or_no(figure, error, used) else 0)

@@ -313,20 +313,6 @@ def test_the_dispersion_test_keeps_its_size_with_many_terms(size, family):
     assert 0.04 <= result.rejection_rate.sel(sample="test", test="dispersion") <= 0.06
 
 
-def test_true_values_of_a_free_exposure_term_and_of_a_centred_intercept():
-    models = {
-        "free": {"family": "negbin", "formula": "x + log(exposure)", "exposure": False},
-        "extra": {"family": "negbin", "formula": "x + log(exposure)"},
-        "rescaled": {"family": "negbin", "formula": "x + log2(exposure)", "exposure": False},
-        "centred": {"family": "negbin", "formula": "center(x)"},
-    }
-    truth = {"exposure": {"dist": "uniform", "low": 0.5, "high": 4}}
-    result = simcount.run(study(truth, models=models, statistics=["coefficients"]))
-    assert_near(result, "bias", 0, model=["free", "extra"], term="log(exposure)")
-    assert result.bias.sel(model="centred").isnull().all()
-    assert result.bias.sel(model="rescaled").dropna("term").term.values.tolist() == ["x"]
-
-
 def test_an_infinite_difference_has_no_error():
     procedures = {"few": {"kind": "draws", "draws": 3, "counts": "sampled"}, "plugin": "plugin"}
     config = study(

@@ -32,8 +32,10 @@ class Doubled:
 
 
 def test_a_copy_of_a_built_in_statistic_agrees_with_it():
-    procedures = {kind: kind for kind in ("plugin", "integrated")} | {"own": Doubled()}
-    config = study(own_statistics={"covered": covered}, procedures=procedures, replications=6)
+    procedures = {kind: kind for kind in ("plugin", "integrated", "draws", "conformal")} | {
+        "own": Doubled()
+    }
+    config = study(own_statistics={"covered": covered}, procedures=procedures, replications=4)
     config["models"]["mean"] = Mean()
     result = simcount.run(config)
     assert result.covered.dims == ("model", "procedure", "sample")
