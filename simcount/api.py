@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
+from simcount.analysis.candidates import Candidates
 from simcount.analysis.check import Procedures, run_check
 from simcount.analysis.fitted_study import write_fitted_study
 from simcount.analysis.folds import HoldOut
@@ -99,6 +100,7 @@ def check(
     formula: str,
     data: Any,
     *,
+    models: Candidates | None = None,
     exposure: str | None = None,
     split: str | None = None,
     test: Any = None,
@@ -117,7 +119,10 @@ def check(
     write_study: str | Path | None = None,
     overwrite: bool = False,
 ) -> xr.Dataset:
-    """Fit the Poisson and negative-binomial models, and set in-sample beside held-out calibration.
+    """Fit some models, and set in-sample beside held-out calibration.
+
+    `models` lists any of "poisson" and "negbin", which are the default, "nb1", "zero_inflated" and
+    "hurdle". Or it is a dict of labels and options, as in a config.
 
     Held-out rows are those marked "test" in the column `split`, or the frame `test`, or else each
     of `folds` (5) random parts in turn. Folds keep each level of `cluster` together, or with `time`
@@ -145,7 +150,9 @@ def check(
         stored = None if out is None or overwrite else store.stored_attributes(Path(out))
         if stored is not None and stored.get("kind") != "check":
             raise store.refuse_to_replace(Path(out or ""), "the result of a study")
-        result, validation = run_check(formula, data, exposure, hold_out, measuring, procedures)
+        result, validation = run_check(
+            formula, data, exposure, hold_out, measuring, procedures, models
+        )
         result.attrs["findings"] = "\n".join(findings(result))
         if stored is not None and stored.get("config") != result.attrs["config"]:
             raise store.refuse_to_replace(Path(out or ""), "the result of a different check")

@@ -99,7 +99,7 @@ def assess(
         seen = np.array_equal(rows.x, fits.rows.x) and np.array_equal(y, fits.y)
         scene.estimation = [Estimation(fits, rows, "in sample" if seen else "held out")]
         scene.exposure, scene.cluster = rows.exposure, rows.cluster
-        scene.dispersion = fits.estimates.dispersion[:, None]
+        scene.dispersion = fits.inverse_size
         marks = by_construction(fits.options, forecast.spans_constant) if seen else []
     coordinates = own_coordinates(measures) | {"model": [0], "procedure": [0], "sample": [0, 1]}
     if by is not None:

@@ -9,13 +9,14 @@ import numpy as np
 import xarray as xr
 
 from simcount.analysis.assess import ON_REAL_DATA, real_data_variables
+from simcount.analysis.candidates import Candidates, candidate_models
 from simcount.analysis.crossval import CrossValidation
 from simcount.analysis.describe import describe, notes
 from simcount.analysis.folds import HoldOut
 from simcount.analysis.observed import Roles
 from simcount.analysis.shift import shifts
 from simcount.arrays import Floats
-from simcount.config.models import BuiltIn, Custom, ModelOptions, parse_procedure
+from simcount.config.models import BuiltIn, Custom, parse_procedure
 from simcount.config.schema import checked
 from simcount.config.settings import SAMPLES, Measures
 from simcount.data.arguments import refuse_unless_names
@@ -31,7 +32,6 @@ from simcount.statistics.declare import Needs
 from simcount.statistics.evaluate import Coordinates, Ledger, by_construction, own_coordinates
 
 Procedures = str | Sequence[Any] | Mapping[str, Any]
-_FAMILIES = ("poisson", "negbin")
 _ALWAYS = ("plugin", "integrated")
 _MOST_SINGLE_COUNTS = 12
 _EDGE_SHARES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98)
@@ -100,15 +100,16 @@ def run_check(
     hold_out: HoldOut,
     measuring: dict[str, Any],
     procedures: Procedures = (),
+    candidates: Candidates | None = None,
 ) -> tuple[xr.Dataset, CrossValidation]:
     """`measuring` holds keys of `Measures`. See `simcount.check` for the rest."""
     refuse_unless_names(exposure=exposure, by=measuring.get("by"))
     frame, specs = as_frame(data), _procedures(procedures)
     measures = checked(Measures, measuring | {"statistics": ON_REAL_DATA})
     cluster, by = hold_out.cluster, measures.by
-    roles = Roles.parse(
-        formula, frame.columns, exposure, cluster, [hold_out.split], partial(is_boolean, frame)
-    )
+    given = formula, frame.columns, exposure, cluster, [hold_out.split], partial(is_boolean, frame)
+    models = candidate_models(candidates, Roles.parse(*given).formula, exposure, cluster)
+    roles = Roles.parse(*given, models.values())
     if roles.formula.outcome and by in roles.formula.outcome.variables:
         raise InputError(
             f"{by!r} is the outcome. Grouped by it, even a true model over-predicts the low counts "
@@ -122,11 +123,14 @@ def run_check(
     if strata and is_boolean(frame, str(by)):
         words = dict(zip("01", CONDITION_LEVELS, strict=True))
         strata = Labels(strata.codes, tuple(words.get(level, level) for level in strata.levels))
-    models = {
-        name: checked(ModelOptions, {"family": name, "cluster": cluster}) for name in _FAMILIES
-    }
     design = Design.plan(roles.formula, observed.columns)
-    validation = CrossValidation(design, observed, scheme, models, specs, cluster, hold_out.seed)
+    designs = {
+        label: Design.plan(own, observed.columns) if own.zero else design
+        for label, own in zip(models, roles.variants, strict=True)
+    }
+    validation = CrossValidation(
+        design, designs, observed, scheme, models, specs, cluster, hold_out.seed
+    )
 
     coordinates: Coordinates = {
         **own_coordinates(measures),
@@ -134,7 +138,7 @@ def run_check(
         "procedure": list(specs),
         "sample": list(SAMPLES),
         "stratum": list(strata.levels) if strata else [],
-        "term": design.names,
+        "term": validation.term_names,
         "status": list(STATUSES),
         "fold": list(range(1, len(validation.parts["test"]) + 1)),
     }
@@ -147,6 +151,9 @@ def run_check(
         "cluster": cluster,
         "seed": hold_out.seed,
         **measures.model_dump(),
+        "models": {
+            label: model.model_dump(exclude_defaults=True) for label, model in models.items()
+        },
         "procedures": {label: spec.model_dump() for label, spec in specs.items()},
         "data": digest_of(observed.columns),
     }

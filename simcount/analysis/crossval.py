@@ -18,9 +18,10 @@ from simcount.data.columns import Labels, as_labels
 from simcount.data.design import Design
 from simcount.data.expressions import Learnt
 from simcount.distributions.base import Distribution
-from simcount.errors import InputError
+from simcount.errors import FitError, InputError
 from simcount.kernels.fitting.batch import RANK_DEFICIENT, STATUSES
-from simcount.models.fits import Fits
+from simcount.models import fit_model
+from simcount.models.base import Fitted
 from simcount.models.rows import Rows
 from simcount.procedures import prepare
 from simcount.procedures.base import Forecaster
@@ -32,7 +33,7 @@ from simcount.streams import Streams
 class _Part(NamedTuple):
     """Rows that one fit of one model forecasts."""
 
-    fits: Fits
+    fits: Fitted
     rows: Rows
     positions: Ints
     trained_on: Ints
@@ -41,7 +42,8 @@ class _Part(NamedTuple):
 
 @dataclass
 class CrossValidation:
-    design: Design
+    design: Design  # of the count part
+    designs: Mapping[str, Design]  # by model, with any zero part
     observed: Observed
     scheme: Scheme
     models: Mapping[str, ModelOptions]
@@ -56,9 +58,12 @@ class CrossValidation:
         self.forecasts_failed = np.zeros((len(self.models), len(self.procedures)), np.int64)
         self.whole = self._fit(self.scheme.training)
         self._refuse_collinear_terms()
-        for fits in self.whole.fits.values():
+        for label, fits in self.whole.fits.items():
             if not fits.valid[0]:
-                raise fits.error([self.design.names[term] for term in self.whole.terms])
+                error = fits.error(self.whole.names(label))
+                if fits.options.has_one_size:
+                    raise error
+                raise FitError(f"The model {label!r} has no estimate. {error}", error.status)
         fitted = self.scheme.training[self.whole.rows]
         if len(fitted) < len(self.scheme.training):
             self.left_out["train", ALL_ZERO].append(np.setdiff1d(self.scheme.training, fitted))
@@ -74,12 +79,14 @@ class CrossValidation:
             raise InputError(f"No held-out row could be forecast: {causes}.")
 
     def _fit(self, rows: Ints) -> PartialFit:
-        partial = PartialFit.of(self.design, self.observed.subset(rows), self.models, self.cluster)
+        partial = PartialFit.of(
+            self.design, self.designs, self.observed.subset(rows), self.models, self.cluster
+        )
         for model, fits in enumerate(partial.fits.values()):
             self.statuses[model, fits.estimates.status[0]] += 1
         return partial
 
-    def _prepared(self, partial: PartialFit, number: int) -> list[tuple[Fits, list[Forecaster]]]:
+    def _prepared(self, partial: PartialFit, number: int) -> list[tuple[Fitted, list[Forecaster]]]:
         streams = Streams(str(self.seed), np.array([number]))
         ready = [
             (fits, [prepare(spec, fits, streams) for spec in self.procedures.values()])
@@ -88,7 +95,7 @@ class CrossValidation:
         self.forecasts_failed += [[forecaster.failed[0] for forecaster in own] for _, own in ready]
         return ready
 
-    def _held_out(self, number: int, whole: list[tuple[Fits, list[Forecaster]]]) -> list[_Part]:
+    def _held_out(self, number: int, whole: list[tuple[Fitted, list[Forecaster]]]) -> list[_Part]:
         fold = self.scheme.folds[number]
         partial = self.whole if fold.train is self.scheme.training else self._fit(fold.train)
         rows, kept, left_out = partial.reach(self.observed.subset(fold.test), self.cluster)
@@ -103,8 +110,13 @@ class CrossValidation:
                     forecaster.detach()
                 fits.release_design()
         return [
-            _Part(fits, rows, fold.test[kept], fold.train[partial.rows], own) for fits, own in ready
+            _Part(fits, rows[label], fold.test[kept], fold.train[partial.rows], own)
+            for label, (fits, own) in zip(self.models, ready, strict=True)
         ]
+
+    @property
+    def term_names(self) -> list[str]:
+        return list(dict.fromkeys(name for own in self.designs.values() for name in own.all_names))
 
     def positions(self, sample: str) -> Ints:
         return np.concatenate([parts[0].positions for parts in self.parts[sample]])
@@ -113,7 +125,7 @@ class CrossValidation:
         """A level that training lacks is no mistake, but terms that no rows can tell apart are."""
         if len(self.whole.blind.get(ABSENT, ())):
             rows = encode(self.design, Learnt(), self.observed, self.cluster)
-            fits = Fits.of(next(iter(self.models.values())), rows, self.observed.y)
+            fits = fit_model(ModelOptions(family="poisson"), rows, self.observed.y)
             if fits.estimates.status[0] == RANK_DEFICIENT:
                 raise fits.error(self.design.names)
 
@@ -129,17 +141,14 @@ class CrossValidation:
         parts, whole = [fold[model] for fold in self.parts[sample]], self.parts["train"][0][model]
         lengths = [len(part.positions) for part in parts]
         mean = np.hstack([part.fits.mean(part.rows) for part in parts])
-        dispersion = np.repeat([part.fits.estimates.dispersion[0] for part in parts], lengths)
-        scene = Scene(measures, observed.y, mean, observed.exposure, dispersion[None])
+        scene = Scene(measures, observed.y, mean, observed.exposure, None)
+        if whole.fits.options.has_one_size:
+            dispersions = [part.fits.estimates.dispersion[0] for part in parts]
+            scene.dispersion = np.repeat(dispersions, lengths)[None]
         if self.cluster:
             scene.cluster = as_labels(observed.columns[self.cluster]).codes
         if sample == "test" and self.scheme.crossed:
-            rows = encode(self.design, self.whole.learnt, observed, None)
-            rows = (
-                rows.subset(np.arange(len(observed)), self.whole.terms)
-                if self.whole.blind
-                else rows
-            )
+            rows = self.whole.encoded(observed, None)[0][list(self.models)[model]]
             scene.estimation = [Estimation(whole.fits, rows, "cross-validated")]
             # A fold with high counts is forecast low by the others, which is no fault of the model.
             scene.comparable_mean = mean / np.repeat(

@@ -6,12 +6,12 @@ import numpy as np
 
 from simcount.analysis.assess import Variables
 from simcount.analysis.crossval import CrossValidation
-from simcount.analysis.partial import PartialFit
 from simcount.arrays import Ints
 from simcount.config.settings import SAMPLES
 from simcount.data.columns import Labels
 from simcount.data.frames import row_name
 from simcount.errors import counted, listing
+from simcount.families import PARAMETERS, stated
 from simcount.inference.scarcity import too_little
 from simcount.results.summary import TALLIES
 
@@ -61,22 +61,22 @@ def _samples(validation: CrossValidation) -> Variables:
     }
 
 
-def _estimates(whole: PartialFit) -> Variables:
-    fits = whole.fits.values()
-    coef, se = np.full((2, len(fits), len(whole.design.names)), np.nan)
-    coef[:, whole.terms] = [one.estimates.coef[0] for one in fits]
-    se[:, whole.terms] = [one.se[0] for one in fits]
-    # With a reference level lost, the others are measured from something else than their names say.
-    for null_vectors in whole.blind.values():
-        unidentified = (null_vectors != 0).any(axis=0)
-        coef[:, unidentified] = se[:, unidentified] = np.nan
-    with np.errstate(divide="ignore"):
-        size = 1 / np.concatenate([one.estimates.dispersion for one in fits])
-    loglik = np.concatenate([one.estimates.loglik for one in fits])
+def _estimates(validation: CrossValidation) -> Variables:
+    whole, names = validation.whole, validation.term_names
+    coef, se = np.full((2, len(whole.fits), len(names)), np.nan)
+    for model, (label, fits) in enumerate(whole.fits.items()):
+        fitted = [names.index(name) for name in whole.names(label)]
+        coef[model, fitted], se[model, fitted] = fits.estimates.coef[0], fits.se[0]
+        lost = [names.index(name) for name in whole.unidentified(label)]
+        coef[model, lost] = se[model, lost] = np.nan
+    parameters = [stated(*fits.family_and_dispersion) for fits in whole.fits.values()]
+    size, ratio = (np.concatenate([own[name] for own in parameters]) for name in PARAMETERS)
+    loglik = np.concatenate([fits.estimates.loglik for fits in whole.fits.values()])
     return {
         "coefficient": (["model", "term"], coef, "Estimate from the training rows, if it exists."),
         "coefficient_se": (["model", "term"], se, "Its standard error."),
         "fitted_size": (["model"], size, "Size fitted to the training rows."),
+        "fitted_variance_ratio": (["model"], ratio, "Likewise for NB1. Other families have 1."),
         "loglik": (["model"], loglik, "Log-likelihood of the training rows."),
     }
 
@@ -102,7 +102,7 @@ def describe(validation: CrossValidation, levels: int) -> Variables:
     dims, about = TALLIES["forecasts_failed"]
     return {
         **_samples(validation),
-        **_estimates(validation.whole),
+        **_estimates(validation),
         **_fold_totals(validation, levels),
         "fits": (TALLIES["fits"][0], validation.statuses, by_status),
         "forecasts_failed": (dims, validation.forecasts_failed, about),

@@ -15,6 +15,7 @@ from scipy.special import stdtr
 from simcount import limits
 from simcount.analysis.fitted_forecast import FittedForecast
 from simcount.analysis.observed import GIVEN_EXPOSURE, Observed, Roles, encode
+from simcount.analysis.printing import describe_model
 from simcount.analysis.protocols import as_forecast, load
 from simcount.config.models import Custom, ModelOptions, parse_procedure
 from simcount.config.schema import check_level, checked
@@ -25,10 +26,12 @@ from simcount.data.frames import as_frame, is_boolean, refuse_rows, to_frame
 from simcount.data.hypotheses import columns_of_terms
 from simcount.distributions.forecast import Forecast
 from simcount.errors import InputError
+from simcount.families import stated
 from simcount.inference import inference
 from simcount.inference.scarcity import too_little
 from simcount.kernels.fitting.batch import STATUSES
-from simcount.models.fits import Fits
+from simcount.models import fit_model
+from simcount.models.base import Fitted
 from simcount.models.rows import Rows
 from simcount.procedures import prepare
 from simcount.streams import Streams, generator
@@ -61,20 +64,24 @@ class Fit:
     design: Design
     learnt: Learnt
     observed: Observed
-    fits: Fits
+    fits: Fitted
     # The observed columns may be views of it. While it lives, pandas 3 copies before any write.
     source: pd.DataFrame
 
     @property
     def status(self) -> str:
-        """`ok`, or `boundary` for a negative binomial whose best size is inf."""
+        """`ok`, or `boundary` where a parameter is at its limit, such as a size of inf."""
         return STATUSES[self.fits.estimates.status[0]]
 
     @property
     def size(self) -> float:
         """The variance is m + m^2 / size, so a Poisson fit has inf."""
-        dispersion = float(self.fits.estimates.dispersion[0])
-        return self.fits.options.size or (1 / dispersion if dispersion else math.inf)
+        return self.fits.options.size or float(stated(*self.fits.family_and_dispersion)["size"][0])
+
+    @property
+    def variance_ratio(self) -> float:
+        """The variance over the mean, for NB1 and quasi-Poisson. Other families have 1."""
+        return float(stated(*self.fits.family_and_dispersion)["variance_ratio"][0])
 
     @property
     def loglik(self) -> float:
@@ -97,7 +104,7 @@ class Fit:
 
     @property
     def _parameters(self) -> int:
-        return len(self.design.names) + self.fits.options.estimates_size
+        return len(self.design.all_names) + self.fits.options.estimates_size
 
     @property
     def aic(self) -> float:
@@ -111,22 +118,22 @@ class Fit:
 
     @cached_property
     def coef(self) -> pd.Series:
-        return pd.Series(self.fits.estimates.coef[0], self.design.names, name="coef", copy=True)
+        return pd.Series(self.fits.estimates.coef[0], self.design.all_names, name="coef", copy=True)
 
     @cached_property
     def se(self) -> pd.Series:
-        return pd.Series(self.fits.se[0], self.design.names, name="se", copy=True)
+        return pd.Series(self.fits.se[0], self.design.all_names, name="se", copy=True)
 
     @cached_property
     def cov(self) -> pd.DataFrame:
-        root = self.fits.root[0]
-        return pd.DataFrame(root.T @ root, self.design.names, self.design.names)
+        root = self.fits.root[0, :, : self.fits.terms]
+        return pd.DataFrame(root.T @ root, self.design.all_names, self.design.all_names)
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
         """Tests, and rate ratios exp(coef) with their intervals, by the fit's `inference`.
 
         Under `wald` these are z = coef / se and exp(coef +- z se). Otherwise z is the normal
-        deviate that has the test's p-value.
+        deviate that has the test's p-value. A zero part's ratios are odds ratios.
         """
         method = inference(self.fits)
         zero = np.zeros(self.fits.se.shape)
@@ -158,32 +165,21 @@ class Fit:
         return JointTest(float(statistic[0]), len(columns), float(p[0]))
 
     def __repr__(self) -> str:
-        options = self.fits.options
         facts = [f"{self.rows:,} rows"]
         if self.roles.exposure:
             facts.append(f"exposure {self.roles.exposure}".replace(GIVEN_EXPOSURE, "as given"))
-        if options.family == "negbin":
-            why = (
-                " (fixed)" if options.size else " (no overdispersion)" * (self.status == "boundary")
-            )
-            facts.append(f"size {self.size:.5g}{why}")
-        if options.firth:
-            facts.append("Firth estimates")
-        if options.covariance != "model":
-            facts.append(f"{options.covariance} covariance")
-        facts.append(f"{options.inference} inference")
+        title, more = describe_model(self.fits)
         headers = ["coef", "se", "z", "p", "rate ratio", "2.5%", "97.5%"]
         lines = [
-            (
-                f"{'Poisson' if options.family == 'poisson' else 'Negative binomial'}: "
-                f"{self.roles.formula.text}"
-            ),
-            ", ".join(facts),
+            f"{title}: {self.roles.formula.text}",
+            ", ".join(facts + more),
             "",
             self.table().to_string(header=headers, float_format="{:.4g}".format, col_space=10),
             "",
             f"Log-likelihood {self.loglik:.2f}, AIC {self.aic:.2f}, BIC {self.bic:.2f}",
         ]
+        if self.fits.options.zero_part:
+            lines.append("The zero_ terms are log odds of a zero, so their ratios are odds ratios.")
         if self.rows_dropped:
             lines.append(self.observed.missing_note())
         if caution := too_little(self.fits):
@@ -197,13 +193,7 @@ class Fit:
         if len(exposed) == len(observed):
             return rows
         # A row with no exposure forecasts 0, whatever its covariates.
-        x = np.zeros((*rows.x.shape[:2], len(observed)))
-        cluster = np.zeros((1, len(observed)), np.int64)
-        x[..., exposed] = rows.x
-        if rows.cluster is None:
-            return Rows(x, observed.exposure)
-        cluster[:, exposed] = rows.cluster
-        return Rows(x, observed.exposure, cluster)
+        return rows.spread_over(exposed, len(observed))
 
     def predict(
         self,
@@ -215,9 +205,10 @@ class Fit:
     ) -> Forecast:
         """Forecast the rows of `data`, by default the training rows.
 
-        The mean is m = exposure * exp(x'coef). `procedure` decides how estimation error widens the
-        distribution around it: a kind, a dict as in a config, or your own object. `exposure` is
-        for a fit whose exposure was given as numbers. `seed` fixes any random draws.
+        The mean is the expected count at the estimates: exposure * exp(x'coef), unless there is a
+        zero part. `procedure` decides how estimation error widens the distribution around it: a
+        kind, a dict as in a config, or your own object. `exposure` is for a fit whose exposure was
+        given as numbers. `seed` fixes any random draws.
 
         >>> model = fit("y ~ 1", {"y": [2, 4, 3, 3]}, family="poisson")
         >>> model.predict({"row": [1]}, "plugin").interval(0.95)
@@ -271,6 +262,9 @@ def fit(
     *,
     exposure: str | ArrayLike | None = None,
     size: float | None = None,
+    variance_ratio: float | None = None,
+    zero_inflation: str | None = None,
+    hurdle: str | None = None,
     covariance: str | None = None,
     cluster: str | None = None,
     firth: bool = False,
@@ -278,9 +272,10 @@ def fit(
 ) -> Fit:
     """Fit log E[y] = log(exposure) + x'coef by maximum likelihood.
 
-    `family` is "negbin", the default, or "poisson", the default with `firth`. `exposure` names a
-    column, or gives numbers. The other options are those of a model in a config. Raises `FitError`
-    where no estimate exists.
+    `family` is "negbin", the default, "nb1", or "poisson", the default with `firth`. `exposure`
+    names a column, or gives numbers. `zero_inflation` or `hurdle` gives the terms of the log odds
+    of a zero, and the equation is then that of the count part. The other options are those of a
+    model in a config. Raises `FitError` where no estimate exists.
 
     >>> claims = {"n": [2, 4, 9, 15], "years": [1, 1, 2, 2], "zone": ["a", "a", "b", "b"]}
     >>> model = fit("n ~ zone", claims, family="poisson", exposure="years")
@@ -290,18 +285,24 @@ def fit(
     refuse_unless_names(cluster=cluster)
     family = family or ("poisson" if firth else "negbin")
     given = {"size": size, "covariance": covariance, "cluster": cluster, "firth": firth}
+    given |= {"variance_ratio": variance_ratio, "zero_inflation": zero_inflation, "hurdle": hurdle}
     options = checked(ModelOptions, {"family": family, "inference": inference, **given})
     frame = as_frame(data)
     if not (exposure is None or isinstance(exposure, str)):
         frame, exposure = _with_exposure(frame, exposure), GIVEN_EXPOSURE
     roles = Roles.parse(
-        formula, frame.columns, exposure, cluster, is_boolean=partial(is_boolean, frame)
+        formula,
+        frame.columns,
+        exposure,
+        cluster,
+        is_boolean=partial(is_boolean, frame),
+        models=[options],
     )
     observed = roles.for_fitting(frame)
     if observed.missing:
         warnings.warn(observed.missing_note(), stacklevel=2)
-    design, learnt = Design.plan(roles.formula, observed.columns), Learnt()
-    fits = Fits.of(options, encode(design, learnt, observed, cluster), observed.y)
+    design, learnt = Design.plan(roles.variants[0], observed.columns), Learnt()
+    fits = fit_model(options, encode(design, learnt, observed, cluster), observed.y)
     if not fits.valid[0]:
-        raise fits.error(design.names)
+        raise fits.error(design.all_names)
     return Fit(roles, design, learnt, observed, fits, frame.copy(deep=False))

@@ -11,12 +11,14 @@ from simcount.distributions.base import Distribution
 from simcount.distributions.forecast import Forecast
 from simcount.errors import InputError
 from simcount.inference import inference
-from simcount.models.fits import Fits
+from simcount.inference.wald import gradients_and_shares
+from simcount.models.base import Fitted
 from simcount.models.rows import Rows
 
 
 class _KnowsItsFit(Forecast):
-    fits: Fits
+    fits: Fitted
+    rows: Rows
 
     def _log_mean_limits(self, level: float) -> Floats:
         """Of the true mean over the estimate, lower and upper."""
@@ -31,35 +33,29 @@ class _KnowsItsFit(Forecast):
 
 
 class _FittedTotal(_KnowsItsFit):
-    sums: list[tuple[Floats, Floats]]  # each group's design, and its rows' shares
+    members: list[Ints]  # each group's rows
 
     def _log_mean_limits(self, level: float) -> Floats:
-        method = inference(self.fits)
-        return np.concatenate([method.total_limits(*one, level) for one in self.sums], axis=2)
+        return inference(self.fits).group_limits(self.rows, self.members, level)
 
 
 class FittedForecast(_KnowsItsFit):
     """It knows its own estimation error, for the mean's interval and for calibration tests."""
 
-    rows: Rows
     spans_constant: bool
 
     def _log_mean_errors(self) -> Floats:
-        return self.fits.log_mean_se(self.rows.x)[0]
+        return self.fits.log_mean_se(self.fits.log_mean_gradient(self.rows))[0]
 
     def _log_mean_limits(self, level: float) -> Floats:
-        method = inference(self.fits)
-        return method.limits(self.rows.x, level) - method.estimates(self.rows.x)
+        return inference(self.fits).mean_limits(self.rows, level)
 
     def _as_total(self, distribution: Distribution, groups: list[Ints]) -> Forecast:
-        total, mean = _FittedTotal.wrap(distribution), self.distribution.mean
-        total.fits = self.fits
-        total.sums = [
-            (self.rows.x[..., rows], mean[:, rows] / max(mean[:, rows].sum(), 1e-300))
-            for rows in groups
-        ]
-        # The gradient of a total's log is the mean-weighted average of its rows.
-        gradients = np.concatenate([x @ shares[..., None] for x, shares in total.sums], axis=2)
+        total = _FittedTotal.wrap(distribution)
+        total.fits, total.rows, total.members = self.fits, self.rows, groups
+        # The gradient of a total's log is the mean-weighted average of its rows'.
+        parts = gradients_and_shares(self.fits, self.rows, groups)
+        gradients = np.concatenate([x @ shares[..., None] for x, shares in parts], axis=2)
         total._errors = self.fits.log_mean_se(gradients)[0]
         return total
 

@@ -1,5 +1,6 @@
 """A study whose truth is the model that a check fitted, on the user's own rows."""
 
+import contextlib
 import math
 from dataclasses import replace
 from pathlib import Path
@@ -10,21 +11,22 @@ import pandas as pd
 
 from simcount.analysis.crossval import CrossValidation
 from simcount.analysis.study_files import OPENING, rows_path, write_study_files
-from simcount.arrays import Floats
+from simcount.arrays import Floats, Ints
 from simcount.config.files import as_toml
+from simcount.config.models import ModelOptions
 from simcount.config.population import CLUSTER, EXPOSURE
 from simcount.config.schema import plain
 from simcount.data.columns import Columns, values_of
-from simcount.data.design import INTERCEPT
+from simcount.data.design import INTERCEPT, Design
 from simcount.data.frames import to_frame
 from simcount.errors import InputError
-from simcount.models.fits import Fits
+from simcount.models.base import Fitted
 from simcount.truth.coefficients import TrueCoefficients
 from simcount.truth.table import refuse_reserved_names
 
-_LOG_RATE = "fitted_log_rate"
+_LOG_RATE, _LOG_ODDS = "fitted_log_rate", "fitted_log_odds"
 _HEADER = """\
-# The truth is the negative-binomial model that was fitted to the data. Training samples have its
+# The truth is the model {label!r} as it was fitted to the data. Training samples have its
 # very covariates and exposures, and test rows are drawn from them. Run it by: simcount run {name}
 """
 _CLUSTER_NOTE = (
@@ -32,19 +34,41 @@ _CLUSTER_NOTE = (
 )
 
 
-def _coefficients(validation: CrossValidation, columns: Columns) -> dict[str, float] | None:
-    """By term, where they can be written so. A spline's basis, for one, cannot."""
-    fits, design = validation.whole.fits["negbin"], validation.design
+def _true_model(validation: CrossValidation) -> str:
+    """The label of the fit with the least AIC. The negative binomial stands for the Poisson."""
+    fits = validation.whole.fits
+    labels = [label for label in fits if label != "poisson" or "negbin" not in fits]
+
+    def aic(label: str) -> float:
+        one = fits[label]
+        return one.terms + one.options.estimates_size - float(one.estimates.loglik[0])
+
+    return min(labels, key=aic)
+
+
+def _coefficients(
+    design: Design,
+    terms: Ints,
+    coef: Floats,
+    predictor: Floats,
+    table: pd.DataFrame,
+    columns: Columns,
+    name: str,
+) -> dict[str, float]:
+    """By term, where they can be written so. A spline's basis, for one, cannot, and the whole
+    predictor is then added to the table under `name`."""
     names = [
         ":".join(piece.factor.spelt + piece.suffix for piece in design.columns[term]) or INTERCEPT
-        for term in validation.whole.terms
+        for term in terms
     ]
-    given = dict(zip(names, fits.estimates.coef[0].tolist(), strict=True))
-    try:
-        predictor = TrueCoefficients(given, columns).predictor(columns, fits.y.shape)
-    except InputError:
-        return None
-    return given if np.allclose(predictor, np.log(fits.fitted / fits.rows.exposure)) else None
+    given = dict(zip(names, coef.tolist(), strict=True))
+    with contextlib.suppress(InputError):
+        if np.allclose(
+            TrueCoefficients(given, columns).predictor(columns, (1, len(table))), predictor
+        ):
+            return given
+    table[name] = predictor[0]
+    return {name: 1.0}
 
 
 def _table(columns: Columns, exposure: Floats) -> pd.DataFrame:
@@ -54,48 +78,67 @@ def _table(columns: Columns, exposure: Floats) -> pd.DataFrame:
     return table
 
 
-def _outcomes(fits: Fits) -> dict[str, Any]:
-    """The fitted size, less whatever of its dispersion the clusters account for."""
-    dispersion, clusters = float(fits.estimates.dispersion[0]), None
+def _outcomes(fits: Fitted) -> dict[str, Any]:
+    """The fitted dispersion, less whatever of it the clusters account for."""
+    (family, dispersion), clusters = fits.family_and_dispersion, None
     if fits.rows.cluster is not None:
         shared = float(fits.dependence[0])
-        dispersion = max(dispersion - shared, 0) / (1 + shared)
+        explained = shared * fits.law(fits.rows).count_mean.mean() ** (2 - family.power)
+        dispersion = (dispersion - explained).clip(0) / (1 + shared)
         rows = round(fits.y.size / len(np.unique(fits.rows.cluster)))
         clusters = {"rows": rows, "sd": math.sqrt(math.log1p(shared))}
-    size = 1 / dispersion if dispersion else math.inf
-    return {"family": "negbin", "size": size, "clusters": clusters}
+    truth: dict[str, Any] = {"family": family.name}
+    if family.parameter:
+        truth[family.parameter.name] = float(family.parameter.from_dispersion(dispersion)[0])
+    return truth | {"clusters": clusters}
+
+
+def _model(options: ModelOptions, design: Design) -> dict[str, Any]:
+    """Offsets have become the exposure, and clusters the truth's own."""
+    model = options.model_dump(exclude_defaults=True, exclude={"covariance", "cluster"})
+    model["formula"] = replace(design.formula, offsets=()).right_hand_side
+    if options.zero_part and design.zero:
+        model[options.zero_part] = design.zero.formula.right_hand_side
+    if options.covariance != ("cluster" if options.cluster else "model"):
+        model["covariance"] = options.covariance
+    return model | ({"cluster": CLUSTER} if options.cluster else {})
 
 
 def write_fitted_study(
     validation: CrossValidation, path: Path, levels: list[float], overwrite: bool
 ) -> None:
     """The config goes to `path`, and its table of rows beside it."""
-    fits, design = validation.whole.fits["negbin"], validation.design
+    label, whole, designs = _true_model(validation), validation.whole, validation.designs
+    fits, design = whole.fits[label], designs[label]
     observed = validation.observed.subset(validation.positions("train"))
-    columns = {name: observed.columns[name] for name in design.formula.covariates}
+    read = dict.fromkeys(name for own in designs.values() for name in own.formula.covariates)
+    columns = {name: observed.columns[name] for name in read}
     names = list(columns)
     if EXPOSURE in columns and np.array_equal(values_of(columns[EXPOSURE]), observed.exposure):
         names.remove(EXPOSURE)
     refuse_reserved_names(names, validation.cluster is not None)
     table = _table(columns, observed.exposure)
-    if (coefficients := _coefficients(validation, columns)) is None:
-        table[_LOG_RATE] = np.log(fits.fitted / observed.exposure)[0]
-        coefficients = {_LOG_RATE: 1.0}
-    # Offsets have become the exposure.
-    formula = replace(design.formula, offsets=()).right_hand_side
-    model, header = {"formula": formula}, _HEADER.format(name=path.name)
+    law, (counts, zeros) = fits.law(fits.rows), np.split(fits.estimates.coef[0], [len(whole.terms)])
+    log_rate, truth = np.log(law.count_mean / observed.exposure), _outcomes(fits)
+    coefficients = _coefficients(design, whole.terms, counts, log_rate, table, columns, _LOG_RATE)
+    if law.zero_part and law.log_odds is not None and design.zero:
+        zero_part = design.zero, whole.zero_terms[label][0], zeros, law.log_odds
+        truth[law.zero_part] = _coefficients(*zero_part, table, columns, _LOG_ODDS)
+    header = _HEADER.format(label=label, name=path.name)
     if fits.rows.cluster is not None:
         table = table.iloc[fits.rows.cluster[0].argsort(kind="stable")]
-        model["cluster"], header = CLUSTER, header + _CLUSTER_NOTE
+        header += _CLUSTER_NOTE
     source = {"path": rows_path(path).name, "exposure": EXPOSURE}
     config = {
         "seed": validation.seed,
         "replications": int(np.clip(10**7 // len(table), 100, 2000)),
         "levels": levels,
-        "truth": _outcomes(fits) | {"table": source, "coefficients": coefficients},
+        "truth": truth | {"table": source, "coefficients": coefficients},
         "train": {"rows": len(table), "table": source | {"resample": False}},
         "test": {"rows": len(validation.parts["test"][0][0].positions)},
-        "models": {family: {"family": family, **model} for family in validation.models},
+        "models": {
+            name: _model(options, designs[name]) for name, options in validation.models.items()
+        },
         "procedures": {label: spec.model_dump() for label, spec in validation.procedures.items()},
     }
     text = f"{OPENING}\n{header}\n{as_toml(plain(config))}"

@@ -13,9 +13,10 @@ from simcount.config.schema import checked
 from simcount.data.arguments import as_array, as_codes, as_numbers, shared_index
 from simcount.data.columns import label_of
 from simcount.errors import InputError
+from simcount.families import PARAMETERS, stated
 from simcount.kernels.design import arrange
 from simcount.kernels.fitting.batch import STATUSES
-from simcount.models.fits import Fits
+from simcount.models import fit_model
 from simcount.models.rows import Rows
 
 # Designs are transposed a slice at a time, which then stays in cache while it is fitted.
@@ -29,6 +30,7 @@ class ManyFits:
     status: AnyArray
     coef: Floats
     size: Floats
+    variance_ratio: Floats
     loglik: Floats
     _root: Floats
 
@@ -83,6 +85,21 @@ def _as_batch(
         ) from None
 
 
+def _zero_design(given: ArrayLike, key: str, shape: tuple[int, ...]) -> Floats:
+    """As (fits, rows, terms)."""
+    if isinstance(given, str):
+        if given.strip() != "1":
+            raise InputError(f"Arrays have no names, so {key} must be a design like x, or '1'.")
+        return np.ones((*shape, 1))
+    z = as_numbers(given, key)
+    if z.ndim not in (2, 3) or z.shape[:-1] != shape[3 - z.ndim :] or z.shape[-1] == 0:
+        raise InputError(f"{key} must be (fits, rows, terms) like x, not {z.shape}. y is {shape}.")
+    if not np.isfinite(z).all():
+        raise InputError(f"{key} must be finite.")
+    limits.TERMS.check(z.shape[-1], key)
+    return np.broadcast_to(z, (*shape, z.shape[-1]))
+
+
 def fit_many(
     x: ArrayLike,
     y: ArrayLike,
@@ -90,6 +107,9 @@ def fit_many(
     *,
     exposure: ArrayLike | None = None,
     size: float | None = None,
+    variance_ratio: float | None = None,
+    zero_inflation: ArrayLike | None = None,
+    hurdle: ArrayLike | None = None,
     covariance: str | None = None,
     cluster: ArrayLike | None = None,
     firth: bool = False,
@@ -98,7 +118,8 @@ def fit_many(
 
     x is (fits, rows, terms), with its own column of ones if an intercept is wanted. y, `exposure`
     and `cluster` are (fits, rows). Any but y may leave out the first axis, to be shared. A data set
-    with no estimate gets its status, not an error.
+    with no estimate gets its status, not an error. `zero_inflation` or `hurdle` is the zero part's
+    design, like x, or "1" for a constant. Its coefficients follow the others.
 
     >>> fits = fit_many(np.ones((3, 1)), [[1, 2, 3], [0, 0, 0]])
     >>> fits.status.tolist(), round(float(np.exp(fits.coef[0, 0])), 6)
@@ -106,6 +127,9 @@ def fit_many(
     """
     given = {
         "size": size,
+        "variance_ratio": variance_ratio,
+        "zero_inflation": None if zero_inflation is None else "z",
+        "hurdle": None if hurdle is None else "z",
         "covariance": covariance,
         "cluster": None if cluster is None else "cluster",
     }
@@ -115,10 +139,14 @@ def fit_many(
     limits.TERMS.check(terms, "x")
     limits.ROWS.check(rows, "x")
 
-    status = np.empty(fits, np.int64)
-    coef = np.empty((fits, terms))
-    root = np.empty((fits, terms, terms))
-    dispersion, loglik = np.empty((2, fits))
+    z, zero_part = None, hurdle if zero_inflation is None else zero_inflation
+    if zero_part is not None:
+        z = _zero_design(zero_part, str(options.zero_part), y.shape)
+        terms += z.shape[2]
+
+    status, coef = np.empty(fits, np.int64), np.empty((fits, terms))
+    root = np.empty((fits, terms if options.has_one_size else terms + 1, terms))
+    size_and_ratio, loglik = np.empty((len(PARAMETERS), fits)), np.empty(fits)
     step = max(1, _VALUES_AT_ONCE // (rows * terms))
     for start in range(0, fits, step):
         some = slice(start, start + step)
@@ -126,10 +154,14 @@ def fit_many(
         design, sound = arrange(x[some], counts, exposures)
         if not sound:
             _refuse(x[some], counts, exposures, start)
-        done = Fits.of(
-            options, Rows(design, exposures, None if codes is None else codes[some]), counts
+        clusters, zeros = None if codes is None else codes[some], None if z is None else z[some].mT
+        done = fit_model(options, Rows(design, exposures, clusters, zeros), counts)
+        status[some], coef[some], loglik[some] = (
+            done.estimates.status,
+            done.estimates.coef,
+            done.estimates.loglik,
         )
-        status[some], coef[some], root[some] = done.estimates.status, done.estimates.coef, done.root
-        dispersion[some], loglik[some] = done.estimates.dispersion, done.estimates.loglik
-    with np.errstate(divide="ignore"):
-        return ManyFits(np.array(STATUSES)[status], coef, 1 / dispersion, loglik, root)
+        root[some] = done.root[..., :terms]
+        size_and_ratio[:, some] = list(stated(*done.family_and_dispersion).values())
+    sizes, ratios = size_and_ratio
+    return ManyFits(np.array(STATUSES)[status], coef, sizes, ratios, loglik, root)

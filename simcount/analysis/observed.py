@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from simcount.arrays import Floats, Ints
+from simcount.config.models import ModelOptions
 from simcount.data.columns import Column, Columns, Labels, as_labels, stacked, take
-from simcount.data.design import Design
+from simcount.data.design import ZERO, Design
 from simcount.data.expressions import Learnt
 from simcount.data.formula import Formula, parse_formula
 from simcount.data.frames import (
@@ -23,6 +24,7 @@ from simcount.data.frames import (
     row_name,
 )
 from simcount.data.strata import with_gaps_labelled
+from simcount.data.zero_formula import log_odds_offset, with_zero_part
 from simcount.errors import InputError, counted, listing, suggestion
 from simcount.models.rows import Rows
 
@@ -115,6 +117,7 @@ class Roles:
     formula: Formula
     exposure: str | None = None
     cluster: str | None = None
+    variants: tuple[Formula, ...] = ()  # the formula with each model's zero part
 
     @classmethod
     def parse(
@@ -125,11 +128,19 @@ class Roles:
         cluster: str | None,
         others: Collection[str | None] = (),
         is_boolean: Callable[[str], bool] = lambda name: False,
+        models: Collection[ModelOptions] = (),
     ) -> "Roles":
         """A `.` in the formula stands for the available columns that have no other role."""
         names = [str(name) for name in available if name]
-        parsed = parse_formula(formula, names, (exposure, cluster, *others), is_boolean)
-        for name in (name for name in parsed.removed if name not in names):
+        taken = exposure, cluster, *others
+        parsed = parse_formula(formula, names, taken, is_boolean)
+        variants = tuple(
+            with_zero_part(parsed, key, getattr(model, key), names, taken, is_boolean)
+            if (key := model.zero_part)
+            else parsed
+            for model in models
+        )
+        for name in (n for one in (parsed, *variants) for n in one.removed if n not in names):
             raise InputError(f"There is no column {name!r} to take out. {suggestion(name, names)}")
         if parsed.outcome is None or not parsed.outcome.variables:
             raise InputError(f"The formula {formula!r} needs an outcome, as in 'count ~ x'.")
@@ -142,11 +153,16 @@ class Roles:
                 f"{parsed.outcome.text!r} is the outcome, so it cannot also be a term or the "
                 "exposure: a new row's forecast would need its own count."
             )
-        return cls(parsed, exposure, cluster)
+        return cls(parsed, exposure, cluster, variants)
+
+    @property
+    def covariates(self) -> list[str]:
+        names = (name for one in (self.formula, *self.variants) for name in one.covariates)
+        return list(dict.fromkeys(names))
 
     @property
     def predictors(self) -> list[str]:
-        return [*self.formula.covariates, *filter(None, [self.exposure])]
+        return [*self.covariates, *filter(None, [self.exposure])]
 
     @property
     def names(self) -> list[str]:
@@ -159,7 +175,8 @@ class Roles:
 
     @property
     def labels(self) -> set[str]:
-        return {*self.formula.declared_labels, *filter(None, [self.cluster])}
+        declared = (name for one in (self.formula, *self.variants) for name in one.declared_labels)
+        return {*declared, *filter(None, [self.cluster])}
 
     def _exposure(self, columns: Columns, index: pd.Index) -> Floats:
         for name, column in columns.items():
@@ -193,9 +210,10 @@ class Roles:
         assert outcome
         needed = dict.fromkeys([*self.names, *also])
         trained = trained or {}
-        labels = {*self.labels, *trained, *(set(also) - set(self.formula.covariates))}
+        labels = {*self.labels, *trained, *(set(also) - set(self.covariates))}
         columns = _read_like(frame, needed, labels, trained)
-        for name in columns.keys() & self.formula.factors.keys():
+        parts = [self.formula, *filter(None, (one.zero for one in self.variants))]
+        for name in columns.keys() & {key for part in parts for key in part.factors}:
             if name not in labels and frame[name].dtype != "category":
                 refuse_dates_as_text(columns[name], name)
         incomplete, missing = np.zeros(len(frame), bool), {}
@@ -247,15 +265,26 @@ class Roles:
         return Observed(columns, frame.index, exposure, np.zeros(exposure.shape))
 
 
-def encode(design: Design, learnt: Learnt, observed: Observed, cluster: str | None) -> Rows:
-    """An empty `learnt` learns from these rows."""
+def _matrix(design: Design, learnt: Learnt, observed: Observed, prefix: str = "") -> Floats:
     x = design.matrix(observed.columns, observed.exposure.shape, learnt)
     for term in np.flatnonzero(~np.isfinite(np.einsum("ti->t", x[0]))):
         cause = "a term must be finite (the log of 0 or of a negative number is not)"
-        refuse_rows(~np.isfinite(x[0, term]), x[0, term], observed.index, design.names[term], cause)
-    codes = (
-        as_labels(observed.columns[cluster]).codes
-        if cluster and cluster in observed.columns
-        else None
-    )
-    return Rows(x, observed.exposure, codes)
+        name = prefix + design.names[term]
+        refuse_rows(~np.isfinite(x[0, term]), x[0, term], observed.index, name, cause)
+    return x
+
+
+def with_zero_design(rows: Rows, zero: Design, learnt: Learnt, observed: Observed) -> Rows:
+    offset = log_odds_offset(zero.formula, observed.columns, observed.exposure.shape)
+    if offset is not None:
+        name, cause = "The zero part's offset", "it must be finite"
+        refuse_rows(~np.isfinite(offset[0]), offset, observed.index, name, cause)
+    return replace(rows, z=_matrix(zero, learnt, observed, ZERO), zero_offset=offset)
+
+
+def encode(design: Design, learnt: Learnt, observed: Observed, cluster: str | None) -> Rows:
+    """An empty `learnt` learns from these rows."""
+    rows = Rows(_matrix(design, learnt, observed), observed.exposure)
+    if cluster and cluster in observed.columns:
+        rows = replace(rows, cluster=as_labels(observed.columns[cluster]).codes)
+    return with_zero_design(rows, design.zero, learnt, observed) if design.zero else rows

@@ -114,6 +114,14 @@ def _simulate(command: ArgumentParser) -> None:
 
 def _check(command: ArgumentParser) -> None:
     _model_options(command)
+    command.add_argument(
+        "--model",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="LABEL",
+        help="any of poisson, negbin, nb1, zero_inflated and hurdle",
+    )
     held_out = command.add_mutually_exclusive_group()
     held_out.add_argument("--split", metavar="COLUMN", help="a column that holds train or test")
     held_out.add_argument(
@@ -149,7 +157,14 @@ def _check(command: ArgumentParser) -> None:
 def _predict(command: ArgumentParser) -> None:
     _model_options(command)
     command.add_argument("new", type=Path, help="the rows to forecast; they need no outcome")
-    command.add_argument("--family", choices=["negbin", "poisson"], help="default: negbin")
+    command.add_argument("--family", help="negbin, the default, or poisson or nb1")
+    zeros = command.add_mutually_exclusive_group()
+    zeros.add_argument(
+        "--zero-inflation",
+        metavar="TERMS",
+        help="for the log odds of an extra zero; 1 for a constant",
+    )
+    zeros.add_argument("--hurdle", metavar="TERMS", help="for the log odds of any zero")
     command.add_argument("--size", type=float, help="hold the size here")
     command.add_argument("--covariance", help="model, observed, quasi, sandwich or cluster")
     command.add_argument(

@@ -35,6 +35,7 @@ def main(arguments: Namespace) -> None:
         arguments.formula,
         data,
         test=test,
+        models=arguments.model or None,
         levels=arguments.level or [0.95],
         procedures=arguments.procedure,
         out=folder,

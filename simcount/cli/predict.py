@@ -9,6 +9,7 @@ import pandas as pd
 from simcount.analysis.fit import fit
 from simcount.cli.inputs import open_table, read_training
 from simcount.cli.output import print_csv
+from simcount.config.models import ModelOptions
 from simcount.config.schema import check_level, checked
 from simcount.config.settings import Measures
 from simcount.data.columns import label_of
@@ -42,11 +43,11 @@ def _free_name(name: str, taken: set[str]) -> str:
 def main(arguments: Namespace) -> None:
     check_level(arguments.level)
     checked(Measures, {"categories": arguments.categories})
-    roles, data = read_training(arguments)
-    options = {
-        name: getattr(arguments, name)
-        for name in ("family", "exposure", "size", "covariance", "cluster", "firth")
-    }
+    zeros = {name: getattr(arguments, name) for name in ("zero_inflation", "hurdle")}
+    reading = checked(ModelOptions, {"family": "poisson", **zeros})
+    roles, data = read_training(arguments, models=[reading])
+    names = "family", "exposure", "size", "covariance", "cluster", "firth"
+    options = zeros | {name: getattr(arguments, name) for name in names}
     fitted = fit(arguments.formula, data, **options)
     if caution := too_little(fitted.fits):
         warnings.warn(caution, stacklevel=1)

@@ -1,20 +1,32 @@
 """What is fitted, and how a fit becomes a forecast."""
 
 import math
+from functools import partial
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from simcount import limits
-from simcount.config.schema import Count, Size, Table, checked, within
+from simcount.config.schema import Count, Positive, Size, Table, checked, within
+from simcount.families import FAMILIES, PARAMETERS, Family, dispersion_given, known_family
+from simcount.families.law import ZeroPart
 
 Inference = Literal["wald", "score", "profile", "adjusted"]
 _INFERENCE = "`wald`, `score`, `profile` or `adjusted`, for tests and for the mean's interval."
 
 
 class ModelOptions(Table):
-    family: Literal["poisson", "negbin"] = Field(description="`poisson` or `negbin`.")
+    family: Annotated[str, AfterValidator(partial(known_family, to_fit=True))] = Field(
+        description="`poisson`, `negbin` or `nb1`."
+    )
     size: Size | None = Field(None, description="Hold the size here instead of estimating it.")
+    variance_ratio: Positive | None = Field(None, description="Likewise for `nb1`.")
+    zero_inflation: str | None = Field(
+        None, description='Terms for the log odds of an extra zero; `"1"` for a constant.'
+    )
+    hurdle: str | None = Field(
+        None, description="Likewise for any zero. The other counts are the family's above 0."
+    )
     covariance: Literal["model", "observed", "quasi", "sandwich", "cluster"] = Field(
         "model", description="`model`, `observed`, `quasi`, `sandwich` or `cluster`."
     )
@@ -34,8 +46,16 @@ class ModelOptions(Table):
     def _compatible(self) -> Self:
         if self.family == "poisson" and self.size not in (None, math.inf):
             raise ValueError(f"size = {self.size:g} needs family = 'negbin'.")
-        if self.firth and self.family != "poisson":
-            raise ValueError("firth = true needs family = 'poisson'.")
+        _ = self.given_dispersion
+        if self.zero_inflation is not None and self.hurdle is not None:
+            raise ValueError("a hurdle already decides every zero. Remove it, or zero_inflation.")
+        if self.firth and (self.family != "poisson" or self.zero_part):
+            raise ValueError("firth = true needs family = 'poisson', with no zero part.")
+        if self.covariance == "quasi" and not self.has_one_size:
+            raise ValueError(
+                "covariance = 'quasi' is for 'poisson' and 'negbin' with no zero part. "
+                "Use 'sandwich'."
+            )
         if self.covariance == "cluster" and self.cluster is None:
             raise ValueError("covariance = 'cluster' needs cluster, the name of a column.")
         if self.inference == "profile" and self.robust:
@@ -51,8 +71,31 @@ class ModelOptions(Table):
         return self.covariance in ("sandwich", "cluster")
 
     @property
+    def counts(self) -> Family:
+        return FAMILIES[self.family]
+
+    @property
+    def zero_part(self) -> ZeroPart | None:
+        """Which of the two keys is given."""
+        if self.hurdle is not None:
+            return "hurdle"
+        return None if self.zero_inflation is None else "zero_inflation"
+
+    @property
+    def has_one_size(self) -> bool:
+        """Whether every row is negative binomial with the same size, which may be inf."""
+        family = self.counts
+        return family.power == 2 and not (family.log_pmf or self.zero_part)
+
+    @property
+    def given_dispersion(self) -> float:
+        """NaN where it is to be estimated."""
+        return dispersion_given(self.counts, {name: getattr(self, name) for name in PARAMETERS})
+
+    @property
     def estimates_size(self) -> bool:
-        return self.family == "negbin" and self.size is None
+        """Or whatever else the family's dispersion is called."""
+        return math.isnan(self.given_dispersion)
 
 
 class Model(ModelOptions):

@@ -1,8 +1,9 @@
 """Which columns of a design a hypothesis is about."""
 
+import re
 from collections.abc import Sequence
 
-from simcount.data.design import INTERCEPT, Design, Piece
+from simcount.data.design import INTERCEPT, ZERO, Design, Piece
 from simcount.data.formula import Term, parse_formula
 from simcount.errors import InputError, suggestion
 
@@ -22,13 +23,29 @@ def _owner(design: Design, column: Sequence[Piece]) -> Term:
     return next(term for term in design.formula.terms if own <= _factors(term))
 
 
+def _reads(design: Design, name: str) -> bool:
+    return any(name == factor.text for factor in design.formula.factors.values())
+
+
 def columns_of_terms(design: Design, names: Sequence[str]) -> list[int]:
-    """Each name is a coefficient, a term, or several terms written as in a formula."""
+    """Each name is a coefficient, a term, or several terms written as in a formula.
+
+    Those of a zero part start with zero_, and its columns follow the others.
+    """
     owners = [_factors(_owner(design, column)) for column in design.columns]
     found: set[int] = set()
     for name in names:
         if not isinstance(name, str):
             raise InputError(f"A term to test is named by text, not by {name!r}.")
+        if (
+            design.zero
+            and name.startswith(ZERO)
+            and name not in design.names
+            and not _reads(design, name)
+        ):
+            zero = columns_of_terms(design.zero, [re.sub(rf"(?<![\w.]){ZERO}", "", name)])
+            found.update(len(design.names) + column for column in zero)
+            continue
         if name in design.names and design.names.count(name) == 1 and "[" in name:
             found.add(design.names.index(name))
             continue

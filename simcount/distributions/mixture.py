@@ -127,6 +127,16 @@ class Mixture(Surveyed):
             out[:, replicate] = draw_counts(rng, mean, dispersion)
         return out
 
+    @property
+    def nodes(self) -> int:
+        return self.parts.weight.shape[1]
+
+    def draw_by_node(self, rng: np.random.Generator, replicate: int, rows: slice) -> Floats:
+        """One count from each node, as (rows, nodes). There must be no spread."""
+        one = Mixtures(*(values[replicate] for values in self.parts))
+        mean = one.mean[rows, None] * np.exp(np.minimum(one.basis[:, rows].T @ one.shift, 600))
+        return draw_counts(rng, mean, one.dispersion + one.row_dispersion[rows, None])
+
     def _effects(self, rng: np.random.Generator, replicate: int, size: int) -> Floats:
         """Standard normal, and equal within a cluster."""
         rows = np.arange(self.mean.shape[1])

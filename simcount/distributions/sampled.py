@@ -6,8 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from simcount.arrays import Floats
+from simcount.distributions.averaged import Averaged
 from simcount.distributions.base import TIE, Distribution, Groups, Surveyed
-from simcount.distributions.mixture import Mixture, draw_counts
+from simcount.distributions.mixture import Mixture
 from simcount.distributions.total import group_sums
 from simcount.kernels.forecasting.questions import Survey
 from simcount.streams import Streams
@@ -48,25 +49,22 @@ class Empirical(Surveyed):
 class Sampled(Empirical):
     """Counts are drawn again from the same seed whenever needed, so they take no memory."""
 
-    def __init__(self, mixture: Mixture, streams: Streams, purpose: str) -> None:
+    def __init__(self, mixture: Mixture | Averaged, streams: Streams, purpose: str) -> None:
         self.mean, self._mixture = mixture.mean, mixture
         self._streams, self._purpose = streams, purpose
 
     def pieces(self) -> Iterator[tuple[int, slice, Floats]]:
-        parts = self._mixture.parts
-        step = max(1, _COUNTS_AT_ONCE // parts.weight.shape[1])
+        step = max(1, _COUNTS_AT_ONCE // self._mixture.nodes)
         for replicate, rng in enumerate(self._streams.generators("sampled counts", self._purpose)):
             for start in range(0, self.mean.shape[1], step):
                 rows = slice(start, start + step)
-                offset = np.minimum(parts.basis[replicate, :, rows].T @ parts.shift[replicate], 600)
-                mean = self.mean[replicate, rows, None] * np.exp(offset)
-                yield replicate, rows, draw_counts(rng, mean, parts.dispersion[replicate])
+                yield replicate, rows, self._mixture.draw_by_node(rng, replicate, rows)
 
     def sample(self, rng: np.random.Generator, size: int) -> Floats:
         """Whole draws, so that their rows share parameters and add up to draws of the total."""
         if self._mixture.dependence:
             return self._mixture.sample(rng, size)
-        chosen = rng.integers(self._mixture.parts.weight.shape[1], size=(len(self.mean), size))
+        chosen = rng.integers(self._mixture.nodes, size=(len(self.mean), size))
         out = np.empty((size, *self.mean.shape))
         for replicate, rows, counts in self.pieces():
             out[:, replicate, rows] = counts[:, chosen[replicate]].T

@@ -1,5 +1,6 @@
 """The total of many rows, whose parameter uncertainty is shared and does not average out."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -38,8 +39,39 @@ def _rows_of(parts: Mixtures, rows: Ints | Bools) -> Mixtures:
     return parts._replace(**{name: dense(getattr(parts, name)[..., rows]) for name in by_row})
 
 
-class Total(Surveyed):
-    """Its "rows" are groups of the rows of a mixture; by default, one group of them all."""
+class SumOfRows(Surveyed):
+    """Its "rows" are groups of another distribution's; by default, one group of them all."""
+
+    @abstractmethod
+    def _answer(self, questions: Survey) -> Floats:
+        """All but the score. Returns the variances."""
+
+    def answer(self, questions: Survey) -> None:
+        self._answer(questions)
+        if len(questions.rps):
+            questions.rps[0] = self._rps(
+                questions.counts[-1], questions.below[-1], questions.at[-1]
+            )
+
+    def variance(self) -> Floats:
+        return self._answer(blank_survey(self.mean.shape, (), (), False))
+
+    def sample(self, rng: np.random.Generator, size: int) -> Floats:
+        """By inverting the cdf between knots, so the cost does not grow with the sample."""
+        knots = self.quantile(ndtr(np.linspace(-4.5, 4.5, 129))[:, None, None] + 0 * self.mean)
+        found = self.survey((), knots)
+        out = rng.random((size, *self.mean.shape))
+        for place in np.ndindex(self.mean.shape):
+            at = (slice(None), *place)
+            counts, first = np.unique(knots[at], return_index=True)
+            cdf = np.maximum.accumulate(np.c_[found.below[at][first], found.at[at][first]].ravel())
+            ends = np.c_[counts - 1, counts].ravel()
+            out[at] = np.maximum(np.ceil(np.interp(out[at], cdf, ends)), counts[0])
+        return out
+
+
+class Total(SumOfRows):
+    """Of a `Mixture`."""
 
     def __init__(
         self, parts: Mixtures, dependence: Dependence | None, groups: Groups | None
@@ -86,26 +118,3 @@ class Total(Surveyed):
                 for array, answers in zip(questions, own, strict=True):
                     array[where] = answers
         return variance
-
-    def answer(self, questions: Survey) -> None:
-        self._answer(questions)
-        if len(questions.rps):
-            questions.rps[0] = self._rps(
-                questions.counts[-1], questions.below[-1], questions.at[-1]
-            )
-
-    def variance(self) -> Floats:
-        return self._answer(blank_survey(self.mean.shape, (), (), False))
-
-    def sample(self, rng: np.random.Generator, size: int) -> Floats:
-        """By inverting the cdf between knots, so the cost does not grow with the sample."""
-        knots = self.quantile(ndtr(np.linspace(-4.5, 4.5, 129))[:, None, None] + 0 * self.mean)
-        found = self.survey((), knots)
-        out = rng.random((size, *self.mean.shape))
-        for place in np.ndindex(self.mean.shape):
-            at = (slice(None), *place)
-            counts, first = np.unique(knots[at], return_index=True)
-            cdf = np.maximum.accumulate(np.c_[found.below[at][first], found.at[at][first]].ravel())
-            ends = np.c_[counts - 1, counts].ravel()
-            out[at] = np.maximum(np.ceil(np.interp(out[at], cdf, ends)), counts[0])
-        return out

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from simcount.arrays import Floats
 from simcount.errors import suggestion
 from simcount.families.base import SIZE, VARIANCE_RATIO, Family
 from simcount.families.nb1 import NB1
@@ -16,7 +17,15 @@ FAMILIES: dict[str, Family] = {
     family.name: family for family in (Poisson(), NegativeBinomial(), NB1(), Underdispersed())
 }
 PARAMETERS = (SIZE.name, VARIANCE_RATIO.name)
-__all__ = ["FAMILIES", "PARAMETERS", "Family", "dispersion_given", "known_family"]
+__all__ = ["FAMILIES", "PARAMETERS", "Family", "dispersion_given", "known_family", "stated"]
+
+
+def stated(family: Family, dispersion: Floats) -> dict[str, Floats]:
+    """As each of `PARAMETERS`. One that the family lacks has the Poisson's value."""
+    return {
+        parameter.name: parameter.from_dispersion(dispersion * (family.parameter is parameter))
+        for parameter in (SIZE, VARIANCE_RATIO)
+    }
 
 
 def known_family(name: str, to_fit: bool = False) -> str:

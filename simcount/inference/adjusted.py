@@ -27,6 +27,8 @@ def _fit_and_expected_gain(fits: Fits, x: Floats, dispersion: Floats) -> tuple[F
 
 
 class Adjusted(Inference):
+    fits: Fits
+
     def __init__(self, fits: Fits) -> None:
         super().__init__(fits)
         # Its statistics are normal deviates already.

@@ -12,7 +12,7 @@ from simcount.inference.wald import Inference, squared_length
 from simcount.kernels.design import means
 from simcount.kernels.forecasting.single import log_pmfs
 from simcount.models.covariance import log_mean_variance
-from simcount.models.fits import estimate, given_dispersion
+from simcount.models.fits import Fits, estimate
 from simcount.models.rows import sum_by
 
 _MOST_STEPS = 60
@@ -28,49 +28,16 @@ class _Null(NamedTuple):
     y: Floats  # the counts, plus half their leverage for Firth's estimates
 
 
-class _Restricted(Inference, ABC):
+class Inverted(Inference, ABC):
+    """A test that needs a fit of its own, with the interval of all that it does not reject."""
+
     @abstractmethod
-    def _chi_square(self, null: _Null, contrasts: Floats) -> Floats: ...
-
-    def _information(self, mean: Floats, dispersion: Floats) -> tuple[Floats, Floats]:
-        """The design and the expected information, where the fit's own is the identity."""
-        x = self.fits.estimates.root @ self.fits.rows.x
-        weight = np.nan_to_num(mean / (1 + dispersion * mean))
-        return x, (x * weight[:, None]) @ x.swapaxes(1, 2) + 1e-14 * np.eye(x.shape[1])
-
-    def _refit(self, x: Floats, exposure: Floats) -> _Null:
-        fits, y = self.fits, self.fits.y
-        dispersion = given_dispersion(fits.options, len(fits))
-        if not fits.options.firth:
-            found = estimate(x, y, exposure, dispersion)
-            return _Null(means(x, found.coef, exposure), found.dispersion[:, None], y)
-        # Firth's penalty is that of the whole model, whichever coefficients are held.
-        mean = fits.fitted
-        for _ in range(10 * _MOST_STEPS):
-            whole, information = self._information(mean, dispersion[:, None])
-            root = np.linalg.inv(np.linalg.cholesky(information))
-            before, y = y, fits.y + np.nan_to_num(mean * log_mean_variance(root, whole)) / 2
-            mean = means(x, estimate(x, y, exposure, dispersion).coef, exposure)
-            if np.abs(y - before).max() < 1e-7:
-                break
-        return _Null(mean, dispersion[:, None], y)
-
     def _statistic(self, contrast: Floats, value: Floats) -> Floats:
-        """For one contrast of each replicate, (replicates, terms, 1)."""
-        fits = self.fits
-        # The coefficient with the largest part in the contrast is written in terms of the rest.
-        pivot = (np.abs(contrast) * fits.se[..., None]).argmax(axis=1, keepdims=True)
-        scale = np.take_along_axis(contrast, pivot, axis=1)
-        column = np.take_along_axis(fits.rows.x, pivot, axis=1) / np.where(scale == 0, 1, scale)
-        others = np.arange(contrast.shape[1] - 1)[:, None]
-        x = np.take_along_axis(fits.rows.x - contrast * column, others + (others >= pivot), axis=1)
-        distance = value - self.estimates(contrast)[:, 0]
-        # Starting from the fitted means keeps the offsets small, and so does the other terms' help.
-        covariance = fits.estimates.root.swapaxes(1, 2) @ (fits.estimates.root @ contrast)
-        direction = covariance / (contrast * covariance).sum(axis=1, keepdims=True).clip(1e-300)
-        moved = np.nan_to_num(distance)[:, None] * direction[..., 0]
-        null = self._refit(x, means(fits.rows.x, moved, fits.fitted))
-        return -np.sign(distance) * np.sqrt(self._chi_square(null, contrast).clip(0))
+        """For one contrast of each replicate, (replicates, parameters, 1)."""
+
+    def first_reach(self, contrasts: Floats) -> Floats:
+        """The scale on which to look for limits."""
+        return self.fits.log_mean_se(contrasts)
 
     def statistics(self, contrasts: Floats, values: Floats) -> Floats:
         values = np.broadcast_to(values, contrasts[:, 0].shape)
@@ -83,7 +50,7 @@ class _Restricted(Inference, ABC):
 
     def _limit(self, contrasts: Floats, side: int, critical: Floats) -> Floats:
         """By secants from the estimate outwards, kept within what is known to hold the limit."""
-        center, error = self.estimates(contrasts), self.fits.log_mean_se(contrasts)
+        center, error = self.estimates(contrasts), self.first_reach(contrasts)
         furthest = np.maximum(_FURTHEST_LOG, _FURTHEST_ERRORS * error)
         inside, outside = np.zeros(center.shape), np.full(center.shape, np.inf)
         last, last_gap, reach = inside, -critical + inside, critical * error
@@ -107,6 +74,52 @@ class _Restricted(Inference, ABC):
     def limits(self, contrasts: Floats, level: float) -> Floats:
         critical = stdtrit(self.degrees, (1 + level) / 2)
         return np.stack([self._limit(contrasts, side, critical) for side in (-1, 1)])
+
+
+class _Restricted(Inverted):
+    fits: Fits
+
+    @abstractmethod
+    def _chi_square(self, null: _Null, contrasts: Floats) -> Floats: ...
+
+    def _information(self, mean: Floats, dispersion: Floats) -> tuple[Floats, Floats]:
+        """The design and the expected information, where the fit's own is the identity."""
+        x = self.fits.estimates.root @ self.fits.rows.x
+        weight = np.nan_to_num(mean / (1 + dispersion * mean))
+        return x, (x * weight[:, None]) @ x.swapaxes(1, 2) + 1e-14 * np.eye(x.shape[1])
+
+    def _refit(self, x: Floats, exposure: Floats) -> _Null:
+        fits, y = self.fits, self.fits.y
+        dispersion = np.full(len(fits), fits.options.given_dispersion)
+        if not fits.options.firth:
+            found = estimate(x, y, exposure, dispersion)
+            return _Null(means(x, found.coef, exposure), found.dispersion[:, None], y)
+        # Firth's penalty is that of the whole model, whichever coefficients are held.
+        mean = fits.fitted
+        for _ in range(10 * _MOST_STEPS):
+            whole, information = self._information(mean, dispersion[:, None])
+            root = np.linalg.inv(np.linalg.cholesky(information))
+            before, y = y, fits.y + np.nan_to_num(mean * log_mean_variance(root, whole)) / 2
+            mean = means(x, estimate(x, y, exposure, dispersion).coef, exposure)
+            if np.abs(y - before).max() < 1e-7:
+                break
+        return _Null(mean, dispersion[:, None], y)
+
+    def _statistic(self, contrast: Floats, value: Floats) -> Floats:
+        fits = self.fits
+        # The coefficient with the largest part in the contrast is written in terms of the rest.
+        pivot = (np.abs(contrast) * fits.se[..., None]).argmax(axis=1, keepdims=True)
+        scale = np.take_along_axis(contrast, pivot, axis=1)
+        column = np.take_along_axis(fits.rows.x, pivot, axis=1) / np.where(scale == 0, 1, scale)
+        others = np.arange(contrast.shape[1] - 1)[:, None]
+        x = np.take_along_axis(fits.rows.x - contrast * column, others + (others >= pivot), axis=1)
+        distance = value - self.estimates(contrast)[:, 0]
+        # Starting from the fitted means keeps the offsets small, and so does the other terms' help.
+        covariance = fits.estimates.root.swapaxes(1, 2) @ (fits.estimates.root @ contrast)
+        direction = covariance / (contrast * covariance).sum(axis=1, keepdims=True).clip(1e-300)
+        moved = np.nan_to_num(distance)[:, None] * direction[..., 0]
+        null = self._refit(x, means(fits.rows.x, moved, fits.fitted))
+        return -np.sign(distance) * np.sqrt(self._chi_square(null, contrast).clip(0))
 
     def joint_statistic(self, terms: Sequence[int]) -> Floats:
         rows = self.fits.rows

@@ -6,6 +6,7 @@ import numpy as np
 
 from simcount.arrays import Floats
 from simcount.kernels.fitting.batch import OK
+from simcount.models.base import Fitted
 from simcount.models.fits import Fits, estimate
 
 # The likelihood is needed at these shares of the plausible range of sizes.
@@ -17,7 +18,7 @@ _FROM_FEW = np.linalg.solve(np.vander(_FEW_PLACES).T, np.vander(_PLACES / _PLACE
 _SIZE_NODES = 5
 # The Poisson's prior mass over the prior density beside it: what a half-normal with one row's
 # information would give. That information is 1/2, as for the log of any variance.
-_POISSON_MASS = np.sqrt(np.pi)
+POISSON_MASS = np.sqrt(np.pi)
 _NEGLIGIBLE = 1e-7
 _LONGEST_TAIL = 7.0
 
@@ -33,9 +34,9 @@ def typical_mean(fits: Fits) -> Floats:
     return (fits.fitted**2).sum(axis=1) / fits.fitted.sum(axis=1)
 
 
-def rows_and_spare(fits: Fits) -> tuple[Floats, Floats]:
+def rows_and_spare(fits: Fitted) -> tuple[Floats, Floats]:
     rows = (fits.rows.exposure > 0).sum(axis=1)
-    return rows, np.maximum(rows - fits.root.shape[1], 1)
+    return rows, np.maximum(rows - fits.terms, 1)
 
 
 def _plausible_range(fits: Fits, typical: Floats) -> tuple[Floats, Floats]:
@@ -91,7 +92,7 @@ def size_posterior(fits: Fits, nodes: int = _SIZE_NODES) -> Posterior:
     typical = typical_mean(fits)
     low, high = (end[:, None] for end in _plausible_range(fits, typical))
     s = low + (high - low) * _PLACES
-    prior = np.c_[_POISSON_MASS * (low == 0), (high - low) / 2 * _WIDTHS] * np.exp((s - low) / 2)
+    prior = np.c_[POISSON_MASS * (low == 0), (high - low) / 2 * _WIDTHS] * np.exp((s - low) / 2)
     # Where no refit succeeds, the weights come out NaN and the forecast is counted as failed.
     with np.errstate(invalid="ignore"):
         logs = _profile(fits, s, typical)

@@ -1,17 +1,18 @@
 """Wald's method, which the others refine.
 
-A contrast is a combination c'coef: a coefficient, or a row's log rate. Contrasts are given as
-(replicates, terms, contrasts), and answers are (replicates, contrasts).
+A contrast is a combination of the parameters: a coefficient, or a row's log mean. Contrasts are
+given as (replicates, parameters, contrasts), and answers are (replicates, contrasts).
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.special import chdtrc, fdtrc, ndtri, stdtr, stdtrit
 
-from simcount.arrays import Floats
+from simcount.arrays import Floats, Ints
 from simcount.inference.size import rows_and_spare
-from simcount.models.fits import Fits
+from simcount.models.base import Fitted
+from simcount.models.rows import Rows
 
 
 def normal_score(t: Floats, degrees: Floats) -> Floats:
@@ -38,8 +39,18 @@ def squared_length(vector: Floats, covariance: Floats) -> Floats:
     return (along**2 / np.where(values > 1e-12, values, np.nan)).sum(axis=1)
 
 
+def gradients_and_shares(
+    fits: Fitted, rows: Rows, groups: Sequence[Ints]
+) -> Iterator[tuple[Floats, Floats]]:
+    """For each group, its rows' gradients of their log means, and their shares in its total."""
+    gradient, mean = fits.log_mean_gradient(rows), fits.mean(rows)
+    for members in groups:
+        total = mean[:, members].sum(axis=1, keepdims=True)
+        yield gradient[..., members], mean[:, members] / total.clip(1e-300)
+
+
 class Inference:
-    def __init__(self, fits: Fits) -> None:
+    def __init__(self, fits: Fitted) -> None:
         self.fits = fits
         # A quasi-likelihood's scale is estimated, so it calls for t and F in place of z.
         quasi = fits.options.covariance == "quasi"
@@ -50,10 +61,11 @@ class Inference:
     @property
     def coefficients(self) -> Floats:
         """The contrasts that pick out each coefficient."""
-        return np.broadcast_to(np.eye(self.fits.root.shape[1]), self.fits.root.shape)
+        each = np.eye(self.fits.root.shape[2], self.fits.terms)
+        return np.broadcast_to(each, (len(self.fits), *each.shape))
 
     def estimates(self, contrasts: Floats) -> Floats:
-        return (self.fits.estimates.coef[:, None] @ contrasts)[:, 0]
+        return (self.fits.parameters[:, None] @ contrasts)[:, 0]
 
     def statistics(self, contrasts: Floats, values: Floats) -> Floats:
         """For the hypotheses that the contrasts have these values, as z or t."""
@@ -68,6 +80,21 @@ class Inference:
         """The lower and the upper confidence limits, stacked."""
         reach = stdtrit(self.degrees, (1 + level) / 2) * self.fits.log_mean_se(contrasts)
         return self.estimates(contrasts) + np.stack([-reach, reach])
+
+    def mean_deviates(self, rows: Rows, distance: Floats) -> Floats:
+        """For the hypotheses that each row's true log mean is this far above its estimate."""
+        gradient = self.fits.log_mean_gradient(rows)
+        return self.deviates(gradient, self.estimates(gradient) + distance)
+
+    def mean_limits(self, rows: Rows, level: float) -> Floats:
+        """Of the log of each row's true mean over its estimate."""
+        gradient = self.fits.log_mean_gradient(rows)
+        return self.limits(gradient, level) - self.estimates(gradient)
+
+    def group_limits(self, rows: Rows, groups: Sequence[Ints], level: float) -> Floats:
+        """The same for the total of each group of rows."""
+        parts = gradients_and_shares(self.fits, rows, groups)
+        return np.concatenate([self.total_limits(*part, level) for part in parts], axis=2)
 
     def total_limits(self, x: Floats, shares: Floats, level: float) -> Floats:
         """Of the log of a total's true mean over its estimate. The rows have these shares in it."""

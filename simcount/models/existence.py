@@ -48,7 +48,7 @@ def find_separation(x: Floats, y: Floats, used: Bools) -> Separation | None:
     return Separation(-(imbalance / scale[:, 0]) @ free, moved)
 
 
-def _involved(direction: Floats, x: Floats, names: Sequence[str]) -> list[str]:
+def involved(direction: Floats, x: Floats, names: Sequence[str]) -> list[str]:
     effect = np.abs(direction) * np.maximum(np.linalg.norm(x, axis=1), 1e-300)
     return [name for name, size in zip(names, effect, strict=True) if size > 1e-9 * effect.max()]
 
@@ -62,7 +62,7 @@ def _collinearity(x: Floats, used: Bools, names: Sequence[str]) -> str:
         :5
     ]:
         name = names[int(position)]
-        others = [other for other in _involved(null_vector, x[:, used], names) if other != name]
+        others = [other for other in involved(null_vector, x[:, used], names) if other != name]
         cause = f"a combination of {listing(others)}" if others else "0 in every row"
         causes.append(f"{name!r} is {cause}")
     return f"The terms are collinear: {'; '.join(causes)}. Drop a term, or merge levels."
@@ -76,7 +76,7 @@ def _separation(x: Floats, y: Floats, used: Bools, names: Sequence[str]) -> str:
             f"Every count is zero, which is separation: {listing(names[:1])} runs to minus "
             f"infinity. Check the outcome, {fix}"
         )
-    terms = _involved(found.direction, x[:, used], names)
+    terms = involved(found.direction, x[:, used], names)
     who = f"the term {terms[0]!r}" if len(terms) == 1 else f"a combination of {listing(terms)}"
     return (
         f"Separation: {who} singles out {found.rows.sum():,} rows whose counts are all zero, so no "

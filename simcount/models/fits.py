@@ -1,30 +1,28 @@
-"""Fit one model to a batch of data sets."""
+"""Fit the Poisson, or the negative binomial with one size, to a batch of data sets."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import Self
 
 import numpy as np
 
-from simcount.arrays import Bools, Floats
+from simcount.arrays import Floats
 from simcount.config.models import ModelOptions
+from simcount.distributions.base import Distribution
+from simcount.distributions.mixture import Mixture
+from simcount.distributions.nodes import Nodes
+from simcount.distributions.total import Dependence
 from simcount.errors import FitError
+from simcount.families import FAMILIES, Family
+from simcount.families.law import Law
 from simcount.kernels.design import means
-from simcount.kernels.fitting.batch import BOUNDARY, FAILED, SEPARATED, Estimates, fit_batch
-from simcount.models.covariance import (
-    covariance_root,
-    dependence_within_clusters,
-    log_mean_variance,
-)
+from simcount.kernels.fitting.batch import FAILED, SEPARATED, Estimates, fit_batch
+from simcount.models.base import Fitted
+from simcount.models.covariance import covariance_root, log_mean_variance
 from simcount.models.existence import find_separation, why_no_estimate
 from simcount.models.rows import Rows
-
-Value = TypeVar("Value")
-
-
-def take_estimates(estimates: Estimates, index: Any) -> Estimates:
-    return Estimates(*(values[index] for values in estimates))
+from simcount.streams import Streams
 
 
 def estimate(
@@ -50,81 +48,81 @@ def estimate(
     return out
 
 
-def given_dispersion(options: ModelOptions, fits: int) -> Floats:
-    """NaN where it is to be estimated."""
-    return np.full(fits, np.nan if options.estimates_size else 1 / (options.size or np.inf))
-
-
 @dataclass
-class Fits:
-    """Estimates with the data that they came from."""
-
-    options: ModelOptions
-    rows: Rows
-    y: Floats
-    estimates: Estimates
-    root: Floats  # of the covariance that the options ask for
-    _computed: dict[Any, Any] = field(default_factory=dict, init=False)
-
-    def once(self, compute: Callable[["Fits"], Value]) -> Value:
-        """Share one computation between all that need it."""
-        if compute not in self._computed:
-            self._computed[compute] = compute(self)
-        return cast(Value, self._computed[compute])
+class Fits(Fitted):
+    """The parameters are the coefficients alone, since the size is orthogonal to them."""
 
     @classmethod
-    def of(cls, options: ModelOptions, rows: Rows, y: Floats) -> "Fits":
-        dispersion = given_dispersion(options, len(y))
+    def of(cls, options: ModelOptions, rows: Rows, y: Floats) -> Self:
+        assert options.has_one_size, "any other model goes through fit_model"
+        dispersion = np.full(len(y), options.given_dispersion)
         estimates = estimate(rows.x, y, rows.exposure, dispersion, options.firth)
-        root = estimates.root
-        valid = estimates.status <= BOUNDARY
-        if options.covariance != "model" and valid.any():
-            index = slice(None) if valid.all() else valid
-            root = root.copy()
-            root[index] = covariance_root(
-                options.covariance, take_estimates(estimates, index), rows.take(index), y[index]
+        fits = cls(options, rows, y, estimates, estimates.root)
+        if options.covariance != "model":
+            fits.use_covariance(
+                lambda valid: covariance_root(
+                    options.covariance, valid.estimates, valid.rows, valid.y
+                )
             )
-            lacking = valid & np.isnan(root).any(axis=(1, 2))
-            for values in estimates:
-                values[lacking] = FAILED if values is estimates.status else np.nan
-        return cls(options, rows, y, estimates, root)
-
-    def __len__(self) -> int:
-        return len(self.y)
-
-    @property
-    def valid(self) -> Bools:
-        return self.estimates.status <= BOUNDARY
+        return fits
 
     def error(self, names: Sequence[str]) -> FitError:
-        """Why the first fit is not valid."""
         used = self.rows.exposure[0] > 0
         return why_no_estimate(self.estimates.status[0], self.rows.x[0], self.y[0], used, names)
 
     def release_design(self) -> None:
-        """Free the training design, once whatever is needed from it has been worked out."""
         _ = self.hidden_dispersion
         self.rows = replace(self.rows, x=np.empty((len(self), self.rows.x.shape[1], 0)))
 
-    def take(self, index: Any) -> "Fits":
-        estimates = take_estimates(self.estimates, index)
-        return Fits(self.options, self.rows.take(index), self.y[index], estimates, self.root[index])
+    @property
+    def family_and_dispersion(self) -> tuple[Family, Floats]:
+        """A quasi-Poisson model's counts are NB1, with its own variance ratio floored at 1."""
+        if self.options.covariance != "quasi" or self.options.family != "poisson":
+            return super().family_and_dispersion
+        ratio = (self.se[:, 0] / np.linalg.norm(self.estimates.root[..., 0], axis=1)) ** 2
+        return FAMILIES["nb1"], (ratio - 1).clip(0)
 
-    @cached_property
-    def fitted(self) -> Floats:
-        return means(self.rows.x, self.estimates.coef, self.rows.exposure)
+    def law(self, rows: Rows) -> Law:
+        family, dispersion = self.family_and_dispersion
+        return Law(family, means(rows.x, self.estimates.coef, rows.exposure), dispersion[:, None])
 
-    def mean(self, rows: Rows) -> Floats:
-        return (
-            self.fitted if rows is self.rows else means(rows.x, self.estimates.coef, rows.exposure)
+    def log_mean_gradient(self, rows: Rows) -> Floats:
+        return rows.x
+
+    def mixture(self, rows: Rows, mean: Floats, dispersion: Floats, **parts: Floats) -> Mixture:
+        """Arguments are as for `Mixture.of`."""
+        family, own = self.family_and_dispersion
+        if family is not self.options.counts:
+            parts["row_dispersion"] = np.asarray(family.inverse_size(mean, own[:, None]))
+        mixture = Mixture.of(mean, dispersion, **parts)
+        if rows.cluster is not None:
+            mixture.dependence = Dependence(rows.cluster, self.dependence)
+        return mixture
+
+    def distribution(self, rows: Rows, mean: Floats, nodes: Nodes | None = None) -> Distribution:
+        if nodes is None:
+            return self.mixture(rows, mean, self.estimates.dispersion[:, None])
+        count = nodes.dispersion.shape[1]
+        used = np.full((len(self), 1), count) if nodes.used is None else nodes.used[:, None]
+        shift = (nodes.coef - self.estimates.coef[:, None]).mT
+        weight = (np.arange(count) < used) / used
+        return self.mixture(rows, mean, nodes.dispersion, weight=weight, basis=rows.x, shift=shift)
+
+    def drawn_nodes(self, streams: Streams, draws: int, draw_size: bool) -> Nodes:
+        """Normal in the coefficients, and in log(1 + mean(y) / size), which unlike log(size) is
+        regular at the Poisson."""
+        estimates = self.estimates
+        coef = (
+            estimates.coef[:, None]
+            + streams.normal("coefficients", (draws, self.terms)) @ self.root
         )
-
-    @cached_property
-    def se(self) -> Floats:
-        return np.linalg.norm(self.root, axis=1)
-
-    def log_mean_se(self, x: Floats) -> Floats:
-        return np.sqrt(log_mean_variance(self.root, x))
+        if not (draw_size and self.options.estimates_size):
+            return Nodes(coef, estimates.dispersion[:, None].repeat(draws, axis=1))
+        typical = self.y.mean(axis=1)
+        ratio = 1 + typical * estimates.dispersion
+        error = np.sqrt(estimates.dispersion_variance) * typical / ratio
+        drawn = np.log(ratio)[:, None] + error[:, None] * streams.normal("size", (draws,))
+        return Nodes(coef, np.expm1(drawn.clip(0, 100)) / typical[:, None])
 
     @property
     def weight(self) -> Floats:
@@ -135,7 +133,3 @@ class Fits:
     def hidden_dispersion(self) -> Floats:
         """What fitting the coefficients takes off the dispersion's score: sum(w leverage) / 2."""
         return (log_mean_variance(self.estimates.root, self.rows.x) * self.weight**2).sum(1) / 2
-
-    @cached_property
-    def dependence(self) -> Floats:
-        return dependence_within_clusters(self.rows, self.y, self.fitted)

@@ -1,7 +1,8 @@
 """Data as a model sees it."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -14,15 +15,31 @@ class Rows:
     x: Floats  # (replicates, terms, rows)
     exposure: Floats  # (replicates, rows)
     cluster: Ints | None = None  # codes, like the exposure
+    z: Floats | None = None  # the zero part's design, like x
+    zero_offset: Floats | None = None  # of its log odds, like the exposure
+
+    def _each(self, change: Callable[[Any], Any]) -> "Rows":
+        arrays = (getattr(self, entry.name) for entry in fields(self))
+        changed: list[Any] = [None if array is None else change(array) for array in arrays]
+        return Rows(*changed)
 
     def take(self, replicates: Any) -> "Rows":
-        cluster = None if self.cluster is None else self.cluster[replicates]
-        return Rows(self.x[replicates], self.exposure[replicates], cluster)
+        return self._each(lambda array: array[replicates])
 
     def subset(self, rows: Ints, terms: Ints | None = None) -> "Rows":
-        x = self.x.take(rows, axis=2)
-        cluster = None if self.cluster is None else self.cluster[:, rows]
-        return Rows(x if terms is None else x.take(terms, axis=1), self.exposure[:, rows], cluster)
+        """`terms` are of the count part."""
+        some = self._each(lambda array: array.take(rows, axis=-1))
+        return some if terms is None else replace(some, x=some.x.take(terms, axis=1))
+
+    def spread_over(self, positions: Ints, length: int) -> "Rows":
+        """At these positions among so many rows. The others have no exposure."""
+
+        def spread(array: Any) -> Any:
+            out = np.zeros((*array.shape[:-1], length), array.dtype)
+            out[..., positions] = array
+            return out
+
+        return self._each(spread)
 
 
 def sum_by(codes: Ints, values: Floats, groups: int) -> Floats:

@@ -6,9 +6,8 @@ import numpy as np
 
 from simcount.arrays import Floats
 from simcount.distributions.base import Distribution
-from simcount.distributions.mixture import Mixture
-from simcount.distributions.total import Dependence
-from simcount.models.fits import Fits
+from simcount.distributions.nodes import Nodes
+from simcount.models.base import Fitted
 from simcount.models.rows import Rows
 from simcount.streams import Streams
 
@@ -22,8 +21,9 @@ class Forecaster:
 
     failure = "The procedure could not forecast this fit."
     in_sample = True
+    nodes: Nodes | None = None  # parameter vectors to average over
 
-    def __init__(self, spec: Any, fits: Fits, streams: Streams) -> None:
+    def __init__(self, spec: Any, fits: Fitted, streams: Streams) -> None:
         self.spec, self.fits, self.streams = spec, fits, streams
         self.failed = np.zeros(len(fits), bool)
         self.refits_dropped = np.zeros(len(fits), np.int64)
@@ -35,11 +35,5 @@ class Forecaster:
     def detach(self) -> None:
         """Work out whatever else needs the training design, which is about to be freed."""
 
-    def mixture(self, rows: Rows, mean: Floats, dispersion: Floats, **parts: Floats) -> Mixture:
-        mixture = Mixture.of(mean, dispersion, **parts)
-        if rows.cluster is not None:
-            mixture.dependence = Dependence(rows.cluster, self.fits.dependence)
-        return mixture
-
     def forecast(self, rows: Rows, mean: Floats) -> Distribution:
-        return self.mixture(rows, mean, self.fits.estimates.dispersion[:, None])
+        return self.fits.distribution(rows, mean, self.nodes)

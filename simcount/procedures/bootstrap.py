@@ -3,10 +3,8 @@
 import numpy as np
 
 from simcount import limits
-from simcount.arrays import Floats
 from simcount.config.models import Bootstrap
-from simcount.distributions.base import Distribution
-from simcount.models.rows import Rows
+from simcount.distributions.nodes import Nodes
 from simcount.procedures.base import Forecaster
 from simcount.procedures.refits import NO_REFIT, parametric_refits
 
@@ -18,19 +16,13 @@ class BootstrapForecaster(Forecaster):
     def prepare(self) -> None:
         fitted, refits = self.fits.estimates, self.spec.refits
         limits.DRAWN.check(refits * fitted.coef.shape[1], "refits")
-        self._shift = np.zeros((*fitted.coef.shape, refits))
-        self._dispersion = fitted.dispersion[:, None].repeat(refits, axis=1)
+        coef = fitted.coef[:, None].repeat(refits, axis=1)
+        dispersion = fitted.dispersion[:, None].repeat(refits, axis=1)
         kept = np.zeros(len(self.fits), np.int64)
-        for replicate, estimates in parametric_refits(self.fits, self.streams, refits):
-            slots = slice(kept[replicate], kept[replicate] + len(estimates.coef))
-            self._shift[replicate, :, slots] = (estimates.coef - fitted.coef[replicate]).T
-            self._dispersion[replicate, slots] = estimates.dispersion
+        for replicate, refitted in parametric_refits(self.fits, self.streams, refits):
+            slots = slice(kept[replicate], kept[replicate] + len(refitted))
+            coef[replicate, slots] = refitted.estimates.coef
+            dispersion[replicate, slots] = refitted.estimates.dispersion
             kept[replicate] = slots.stop
         self.failed, self.refits_dropped = kept == 0, refits - kept
-        used = np.maximum(kept, 1)[:, None]
-        self._weight = (np.arange(refits) < used) / used
-
-    def forecast(self, rows: Rows, mean: Floats) -> Distribution:
-        return self.mixture(
-            rows, mean, self._dispersion, weight=self._weight, basis=rows.x, shift=self._shift
-        )
+        self.nodes = Nodes(coef, dispersion, used=np.maximum(kept, 1))

@@ -5,10 +5,8 @@ import numpy as np
 from simcount.arrays import Floats
 from simcount.config.models import Calibrated
 from simcount.distributions.base import Distribution, share_below
-from simcount.distributions.mixture import Mixture
 from simcount.distributions.recalibrated import KNOTS, Recalibrated
-from simcount.kernels.design import means
-from simcount.kernels.forecasting.parts import LARGEST_MEAN
+from simcount.distributions.zeros import distribution_of
 from simcount.models.rows import Rows
 from simcount.procedures.base import Forecaster
 from simcount.procedures.refits import NO_REFIT, counts_from_fit, parametric_refits
@@ -24,14 +22,12 @@ class CalibratedForecaster(Forecaster):
         heights = np.tile(KNOTS, (len(fits), 1))
         kept = np.zeros(len(fits), np.int64)
         fresh = list(self.streams.generators("fresh counts"))
-        for replicate, estimates in parametric_refits(fits, self.streams, refits):
-            rows = fits.rows.take(slice(replicate, replicate + 1))
-            mean = means(rows.x, estimates.coef, rows.exposure).clip(0, LARGEST_MEAN)
-            counts = counts_from_fit(fits, replicate, fresh[replicate], len(mean))
-            found = Mixture.of(mean, estimates.dispersion[:, None]).survey((), [counts])
+        for replicate, refitted in parametric_refits(fits, self.streams, refits):
+            counts = counts_from_fit(fits, replicate, fresh[replicate], len(refitted))
+            found = distribution_of(refitted.law(refitted.rows)).survey((), [counts])
             share = share_below(found.below[0], found.at[0])
             heights[replicate, 1:] += [*(share(knot).sum() for knot in KNOTS[1:-1]), counts.size]
-            kept[replicate] += len(mean)
+            kept[replicate] += len(refitted)
         self.failed, self.refits_dropped = kept == 0, refits - kept
         self._heights = heights / heights[:, -1:]
 

@@ -2,16 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from simcount.arrays import Bools, Floats
 from simcount.distributions.base import Distribution, IntervalsOnly
-from simcount.kernels.design import means
-from simcount.kernels.fitting.batch import BOUNDARY
 from simcount.kernels.forecasting.parts import LARGEST_MEAN
-from simcount.models.fits import estimate, given_dispersion
 from simcount.models.rows import Rows
 from simcount.procedures.base import Forecaster
 from simcount.streams import Streams
@@ -70,17 +67,18 @@ class ConformalForecaster(Forecaster):
     def prepare(self) -> None:
         fits, rows = self.fits, self.fits.rows
         held = held_out_half(self.streams, fits.y.shape[1])
-        dispersion = given_dispersion(fits.options, len(fits))
-        half = estimate(
-            rows.x, fits.y * ~held, rows.exposure * ~held, dispersion, fits.options.firth
-        )
-        self.failed = half.status > BOUNDARY
-        self._coef, self._dispersion = np.nan_to_num(half.coef), np.nan_to_num(half.dispersion)
+        self._half = fits.refit(replace(rows, exposure=rows.exposure * ~held), fits.y * ~held)
+        self.failed = ~self._half.valid
         self._scores = scores(fits.y, *self._center_and_sd(rows))[held].reshape(len(fits), -1)
 
+    def detach(self) -> None:
+        self._half.release_design()
+
     def _center_and_sd(self, rows: Rows) -> tuple[Floats, Floats]:
-        center = means(rows.x, self._coef, rows.exposure).clip(0, LARGEST_MEAN)
-        return center, np.sqrt(center * (1 + self._dispersion[:, None] * center))
+        law = self._half.law(rows)
+        with np.errstate(over="ignore", invalid="ignore"):
+            center, sd = np.nan_to_num([law.mean, np.sqrt(law.variance)], nan=1)
+        return center.clip(0, LARGEST_MEAN), sd.clip(0, 1e150)
 
     def forecast(self, rows: Rows, mean: Floats) -> Distribution:
         return ConformalIntervals(mean, *self._center_and_sd(rows), self._scores)

@@ -9,12 +9,16 @@ from simcount.distributions.base import Distribution, Groups
 from simcount.distributions.mixture import Mixture
 from simcount.inference.components import for_forecasts
 from simcount.inference.error import error_of_forecasts
+from simcount.inference.posterior import joint_posterior
 from simcount.inference.size import rows_and_spare, typical_mean
 from simcount.models.covariance import log_mean_variance, matrix_power
 from simcount.models.fits import Fits
+from simcount.models.joint import JointFits
 from simcount.models.rows import Rows
 from simcount.procedures.base import Forecaster
 from simcount.procedures.integrated_total import IntegratedTotal
+
+_NO_LIKELIHOOD = "The likelihood could not be evaluated at the sizes around the estimate."
 
 
 def _constant(fits: Fits) -> Floats:
@@ -49,8 +53,19 @@ class _Integrated(Mixture):
         return IntegratedTotal(self.parts, self.dependence, groups, error)
 
 
+class JointIntegratedForecaster(Forecaster):
+    """For any model but the negative binomial with one size."""
+
+    fits: JointFits
+    failure = _NO_LIKELIHOOD
+
+    def prepare(self) -> None:
+        self.nodes, self.failed = self.fits.once(joint_posterior)
+
+
 class IntegratedForecaster(Forecaster):
-    failure = "The likelihood could not be evaluated at the sizes around the estimate."
+    fits: Fits
+    failure = _NO_LIKELIHOOD
 
     def prepare(self) -> None:
         fits = self.fits
@@ -72,7 +87,7 @@ class IntegratedForecaster(Forecaster):
         self.fits.once(error_of_forecasts).detach()
 
     def forecast(self, rows: Rows, mean: Floats) -> Distribution:
-        mixture = self.mixture(
+        mixture = self.fits.mixture(
             rows,
             mean,
             self._posterior.within,

@@ -1,42 +1,33 @@
 """Parametric refits: new counts from the fitted distribution, at the training covariates."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from simcount import limits
 from simcount.arrays import Floats
-from simcount.distributions.mixture import draw_counts
-from simcount.kernels.fitting.batch import BOUNDARY, Estimates
-from simcount.models.fits import Fits, estimate, given_dispersion, take_estimates
+from simcount.distributions.zeros import draw_from
+from simcount.models.base import Fitted
 from simcount.streams import Streams
 
 _COUNTS_AT_ONCE = 2**18
 NO_REFIT = "No parametric refit had a valid estimate."
 
 
-class Refits(NamedTuple):
-    """Some of one replicate's refits: those that are valid."""
-
-    replicate: int
-    estimates: Estimates
-
-
-def counts_from_fit(fits: Fits, replicate: int, rng: np.random.Generator, samples: int) -> Floats:
-    mean = np.broadcast_to(fits.fitted[replicate], (samples, fits.y.shape[1]))
-    counts = draw_counts(rng, mean, fits.estimates.dispersion[replicate])
+def counts_from_fit(fits: Fitted, replicate: int, rng: np.random.Generator, samples: int) -> Floats:
+    one = fits.take(slice(replicate, replicate + 1))
+    counts = draw_from(one.law(one.rows).take(np.zeros(samples, np.int64)), rng)
     # They are fitted again, so they must stay within the support.
     return np.minimum(counts, limits.SUPPORT.most, out=counts)
 
 
-def parametric_refits(fits: Fits, streams: Streams, refits: int) -> Iterator[Refits]:
+def parametric_refits(fits: Fitted, streams: Streams, refits: int) -> Iterator[tuple[int, Fitted]]:
+    """Yields a replicate and some of its refits: those that are valid."""
     step = max(1, _COUNTS_AT_ONCE // max(fits.y.shape[1], fits.root[0].size))
     for replicate, rng in enumerate(streams.generators("refits")):
         rows = fits.rows.take(slice(replicate, replicate + 1))
         for start in range(0, refits, step):
             y = counts_from_fit(fits, replicate, rng, min(step, refits - start))
-            dispersion = given_dispersion(fits.options, len(y))
-            estimates = estimate(rows.x, y, rows.exposure, dispersion, fits.options.firth)
-            if (valid := estimates.status <= BOUNDARY).any():
-                yield Refits(replicate, take_estimates(estimates, valid))
+            refitted = fits.refit(rows, y)
+            if refitted.valid.any():
+                yield replicate, refitted.take(refitted.valid)

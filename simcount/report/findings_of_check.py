@@ -12,7 +12,12 @@ from simcount.results.views import category_names, main_level, percent
 
 # Each model gets about six looks, so together they raise a false alarm about one time in twenty.
 _ALARM = 0.01
-_MODELS = {"poisson": "Poisson", "negbin": "negative-binomial"}
+_MODELS = {
+    "poisson": "Poisson",
+    "negbin": "negative-binomial",
+    "nb1": "NB1",
+    "zero_inflated": "zero-inflated",
+}
 
 
 def _chance(p_value: float) -> str:
@@ -146,24 +151,33 @@ def _intervals(test: xr.Dataset, level: float) -> str:
     )
 
 
+def _facts(test: xr.Dataset, options: dict[str, str]) -> Iterator[str]:
+    if options["family"] == "negbin":
+        yield f"size {float(test['fitted_size']):.3g}"
+    if options["family"] == "nb1":
+        yield f"variance ratio {float(test['fitted_variance_ratio']):.3g}"
+    for key in options.keys() & {"zero_inflation", "hurdle"}:
+        yield f"log odds of {'a' if key == 'hurdle' else 'an extra'} zero ~ {options[key]}"
+
+
 def check_findings(result: xr.Dataset) -> Iterator[str]:
     yield from _population(result)
-    by = json.loads(result.attrs["config"])["by"]
-    if np.isinf(result["fitted_size"].sel(model="negbin")):
+    config, labels = json.loads(result.attrs["config"]), result["model"].values.tolist()
+    if "negbin" in labels and np.isinf(result["fitted_size"].sel(model="negbin")):
         yield (
             "The training rows show no overdispersion: the best negative binomial is the Poisson "
             "(size = inf)."
         )
-    for model, name in _MODELS.items():
+    for model in labels:
         test = result.sel(model=model, sample="test")
         faults = [
             *_failed_tests(test),
             *_off_periods(test, main_level(result)),
-            *_off_groups(test, by),
+            *_off_groups(test, config["by"]),
         ]
-        size = f" (size {float(test['fitted_size']):.3g})" if model == "negbin" else ""
+        facts = ", ".join(_facts(test, config.get("models", {}).get(model, {"family": model})))
         found = "; ".join(faults) or "no check finds a fault beyond sampling error"
+        name = f"{_MODELS.get(model, model)} model{facts and f' ({facts})'}"
         yield (
-            f"Under the {name} model{size}, held out, {found}. "
-            f"{_intervals(test, main_level(result))}"
+            f"Under the {name}, held out, {found}. {_intervals(test, main_level(result))}"
         ).strip()

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from simcount.arrays import Floats
 from simcount.inference import inference
-from simcount.models.fits import Fits
+from simcount.models.base import Fitted
 from simcount.statistics.declare import Needs, statistic
 from simcount.statistics.evidence import Known, Reported, Scene
 from simcount.statistics.rowvalues import RowValues
@@ -16,7 +16,7 @@ from simcount.statistics.rowvalues import RowValues
 _Value = Floats | RowValues | None
 
 
-def _of_fits(compute: Callable[[Scene, Fits, Known], _Value]) -> Callable[[Scene], _Value]:
+def _of_fits(compute: Callable[[Scene, Fitted, Known], _Value]) -> Callable[[Scene], _Value]:
     """For what a user's own model cannot supply."""
 
     @functools.wraps(compute)
@@ -51,6 +51,12 @@ def _by_term(values: Floats, known: Known) -> Floats:
     out = np.full((len(known.coefficients), len(values)), np.nan)
     out[known.terms] = values.T
     return out
+
+
+def _dispersion_errors(fits: Fitted, known: Known) -> Floats:
+    """Only a family with one size has a 1/size to be wrong about."""
+    true = known.dispersion if fits.options.counts.power == 2 else np.nan
+    return fits.estimates.dispersion - true
 
 
 def _critical(scene: Scene) -> Floats:
@@ -144,26 +150,25 @@ def power_above(scene: Scene, found: Reported, known: Known) -> Floats:
 
 @statistic("coefficients", "level", Needs.TRUTH)
 @_of_fits
-def mean_coverage(scene: Scene, fits: Fits, known: Known) -> RowValues | None:
+def mean_coverage(scene: Scene, fits: Fitted, known: Known) -> RowValues | None:
     """Share of test rows whose true mean lies in the confidence interval for the mean."""
     if known.mean is None:
         return None
-    method, x = inference(fits), scene.estimation[0].rows.x
     distance = np.log(np.maximum(known.mean, 1e-300) / np.maximum(scene.mean, 1e-300))
-    deviates = method.deviates(x, method.estimates(x) + distance)
+    deviates = inference(fits).mean_deviates(scene.estimation[0].rows, distance)
     return RowValues((np.abs(deviates) <= _critical(scene)) | (distance == 0))
 
 
 @statistic("coefficients", "", Needs.TRUTH)
 @_of_fits
-def dispersion_bias(scene: Scene, fits: Fits, known: Known) -> Floats:
+def dispersion_bias(scene: Scene, fits: Fitted, known: Known) -> Floats:
     """Fitted 1/size minus true 1/size, on which scale the Poisson boundary counts as 0. NaN
     unless the truth is plain Poisson or negative binomial."""
-    return fits.estimates.dispersion - known.dispersion
+    return _dispersion_errors(fits, known)
 
 
 @statistic("coefficients", "", Needs.TRUTH, across="rms")
 @_of_fits
-def dispersion_rmse(scene: Scene, fits: Fits, known: Known) -> Floats:
+def dispersion_rmse(scene: Scene, fits: Fitted, known: Known) -> Floats:
     """Root mean square of the same error."""
-    return fits.estimates.dispersion - known.dispersion
+    return _dispersion_errors(fits, known)

@@ -34,7 +34,12 @@ def by_construction(
     """The in-sample checks that this model cannot fail, each as a variable and a place in it."""
     tests = ["dispersion"] if options.estimates_size else []
     checks: list[tuple[str, dict[str, str]]] = []
-    if spans_constant and not (options.firth or tests) and options.size in (None, np.inf):
+    if (
+        spans_constant
+        and options.has_one_size
+        and options.given_dispersion == 0
+        and not options.firth
+    ):
         checks, tests = [("total_ratio", {}), ("calibration_slope", {})], ["total"]
     return checks + [
         (name, {"test": test}) for test in tests for name in ("rejection_rate", "p_value")

@@ -15,7 +15,7 @@ from simcount.distributions.base import (
     interval_probabilities,
     share_below,
 )
-from simcount.models.fits import Fits
+from simcount.models.base import Fitted
 from simcount.models.rows import Rows, sum_by
 from simcount.statistics.declare import Needs
 
@@ -38,7 +38,7 @@ class Known:
 class Estimation(NamedTuple):
     """Which fit forecast some of the rows, so that tests can allow for its error."""
 
-    fits: Fits
+    fits: Fitted
     rows: Rows
     # Fitting to the very rows that are checked shrinks their discrepancies instead. To first
     # order so does cross-validation, whose folds' errors cancel.

@@ -5,8 +5,7 @@ import numpy as np
 from simcount.arrays import Floats
 from simcount.statistics.declare import Needs, statistic
 from simcount.statistics.evidence import Scene
-from simcount.statistics.significance import run_tests
-from simcount.statistics.significance.discrepancy import Discrepancy
+from simcount.statistics.significance import run_tests, z_by_group
 
 
 @statistic("tests", "level sample test")
@@ -34,14 +33,10 @@ def z_score(scene: Scene) -> Floats | None:
 @statistic("tests", "sample group", Needs.REAL_DATA)
 def group_z(scene: Scene) -> Floats | None:
     """A group's observed minus predicted total, in standard errors."""
-    if scene.dispersion is None:
-        return None
-    return Discrepancy(scene, scene.dispersion).by_group(*scene.groups)
+    return z_by_group(scene, *scene.groups)
 
 
 @statistic("tests", "sample stratum", Needs.REAL_DATA | Needs.STRATA)
 def stratum_z(scene: Scene) -> Floats | None:
     """The same for each level of the covariate named by `by`."""
-    if scene.dispersion is None or scene.strata is None:
-        return None
-    return Discrepancy(scene, scene.dispersion).by_group(*scene.strata)
+    return None if scene.strata is None else z_by_group(scene, *scene.strata)

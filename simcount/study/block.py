@@ -11,11 +11,14 @@ from simcount.arrays import Floats, Ints
 from simcount.config.models import BuiltIn, Model
 from simcount.config.population import EXPOSURE
 from simcount.data.columns import as_labels
+from simcount.data.design import Design
 from simcount.data.expressions import Learnt, parse_expression
+from simcount.data.zero_formula import log_odds_offset
 from simcount.distributions.base import Distribution, IntervalsOnly
 from simcount.errors import InputError
 from simcount.kernels.fitting.batch import FAILED, STATUSES
-from simcount.models.fits import Fits
+from simcount.models import fit_model
+from simcount.models.base import Fitted
 from simcount.models.rows import Rows
 from simcount.procedures import prepare
 from simcount.results.summary import TALLIES, Summary
@@ -27,6 +30,16 @@ from simcount.truth.sample import Sample
 
 _TOO_FAR = f"A forecast mean is past the limit of {limits.SUPPORT.most:g}."
 Seen = dict[str, tuple[Scene, Rows]]  # each sample, as one model sees it
+
+
+def _refuse_unless_finite(key: str, design: Design, x: Floats, offset: Floats | None) -> None:
+    formula = design.formula
+    if not (formula.offsets or any(factor.function for factor in formula.factors.values())):
+        return
+    bad = [design.names[term] for term in np.flatnonzero(~np.isfinite(x).all(axis=(0, 2)))]
+    if bad or (offset is not None and not np.isfinite(offset).all()):
+        what = bad[0] if bad else "an offset"
+        raise InputError(f"{key}: {what} is not finite for some simulated rows.")
 
 
 class Block:
@@ -130,37 +143,31 @@ class Block:
         exposure = design.formula.exposure(
             columns, np.asarray(columns[EXPOSURE]) if model.exposure else np.ones(shape)
         )
-        computed = design.formula.offsets or any(
-            factor.function for factor in design.formula.factors.values()
-        )
-        if computed and not (np.isfinite(x).all() and np.isfinite(exposure).all()):
-            bad = [
-                name
-                for name, term in zip(design.names, x.swapaxes(0, 1), strict=True)
-                if not np.isfinite(term).all()
-            ]
-            raise InputError(
-                f"models.{label}.formula: {bad[0] if bad else 'an offset'} is not finite for "
-                "some simulated rows."
-            )
-        return Rows(x, exposure, as_labels(columns[model.cluster]).codes if model.cluster else None)
+        _refuse_unless_finite(f"models.{label}.formula", design, x, exposure)
+        cluster = as_labels(columns[model.cluster]).codes if model.cluster else None
+        if design.zero is None:
+            return Rows(x, exposure, cluster)
+        z = design.zero.matrix(columns, shape, learnt)
+        offset = log_odds_offset(design.zero.formula, columns, shape)
+        _refuse_unless_finite(f"models.{label}.{model.zero_part}", design.zero, z, offset)
+        return Rows(x, exposure, cluster, z, offset)
 
     def measure_truth(self) -> None:
         if len(self.sound):
             test = self.samples["test"].take(self.sound)
             self.ledger.enter_truth(self.scene(test, "test", test.y, test.y), self.sound)
 
-    def fit(self, index: int, label: str, model: Model) -> tuple[Fits, Ints, Seen] | None:
+    def fit(self, index: int, label: str, model: Model) -> tuple[Fitted, Ints, Seen] | None:
         """Fit a built-in model and enter its statistics. Gives the valid fits, which replicates
         they are, and each sample as the model sees it."""
         learnt, train = Learnt(), self.samples["train"]
-        fits = Fits.of(model, self._rows(label, model, train, learnt), train.y)
+        fits = fit_model(model, self._rows(label, model, train, learnt), train.y)
         status = fits.estimates.status[self.sound]
         self.tallies["fits"][index] += np.bincount(status, minlength=len(STATUSES))
         valid = self.sound[fits.valid[self.sound]]
         for replicate in self.sound[~fits.valid[self.sound]][:1]:
             self.note(
-                str(fits.take([replicate]).error(self.plan.models[label].design.names)),
+                str(fits.take([replicate]).error(self.plan.models[label].design.all_names)),
                 replicate,
                 index,
             )
@@ -169,7 +176,7 @@ class Block:
         some: Any = slice(None) if len(valid) == self.size else valid
         fits = fits.take(some)
         terms = self.plan.models[label]
-        true = terms.true.in_sample(fits.rows.x, None, train.take(some).columns)
+        true = terms.true.in_sample(fits.rows.x, fits.rows.z, train.take(some).columns)
         seen: Seen = {}
         for name in self.recipe.settings.samples:
             sample = self.samples[name]
@@ -187,7 +194,7 @@ class Block:
                 true,
                 terms.hypotheses,
             )
-            scene.dispersion, scene.cluster = fits.estimates.dispersion[:, None], rows.cluster
+            scene.dispersion, scene.cluster = fits.inverse_size, rows.cluster
             scene.estimation = [
                 Estimation(fits, rows, "in sample" if name == "train" else "held out")
             ]
@@ -200,7 +207,7 @@ class Block:
         model: int,
         procedure: int,
         spec: BuiltIn,
-        fits: Fits,
+        fits: Fitted,
         valid: Ints,
         seen: Seen,
     ) -> None:

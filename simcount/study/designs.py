@@ -1,5 +1,7 @@
 """Whether a formula can be evaluated on what a truth will draw."""
 
+import itertools
+
 import numpy as np
 
 from simcount.config.population import EXPOSURE
@@ -29,12 +31,12 @@ def check_columns(expression: Expression, truth: Truth, labelled: bool) -> None:
 
 
 def plan_design(formula: Formula, truths: dict[str, Truth]) -> Design:
-    for truth in truths.values():
-        for part in (*formula.factors.values(), *formula.offsets):
+    for truth, own in itertools.product(truths.values(), filter(None, [formula, formula.zero])):
+        for part in (*own.factors.values(), *own.offsets):
             check_columns(part, truth, part.function in FACTOR_FUNCTIONS)
     design, learnt = Design.plan(formula, truths["train"].example), Learnt()
-    for truth in truths.values():
+    for truth, planned in itertools.product(truths.values(), filter(None, [design, design.zero])):
         exposure = np.ones(truth.example[EXPOSURE].shape)
-        design.matrix(truth.example, exposure.shape, learnt)
-        formula.exposure(truth.example, exposure)
+        planned.matrix(truth.example, exposure.shape, learnt)
+        planned.formula.exposure(truth.example, exposure)
     return design

@@ -151,9 +151,12 @@ def run_own_model(block: Block, model: int, label: str, theirs: Any) -> None:
 
 def _public_fit(block: Block, label: str, spec: Model, replicate: int) -> Fit:
     """A built-in model as users' code sees it."""
-    formula = f"{OUTCOME} ~ {block.plan.models[label].design.formula.right_hand_side}"
+    parsed = block.plan.models[label].design.formula
+    formula = f"{OUTCOME} ~ {parsed.right_hand_side}"
     train = block.samples["train"].frame(replicate)
     options = spec.model_dump(include=set(ModelOptions.model_fields))
+    if spec.zero_part and parsed.zero:
+        options[spec.zero_part] = parsed.zero.right_hand_side
     return fit(formula, train, exposure=EXPOSURE if spec.exposure else None, **options)
 
 

@@ -13,11 +13,12 @@ from simcount.config.models import Custom, Integrated, Model, Plugin
 from simcount.config.population import EXPOSURE
 from simcount.config.schema import checked, plain
 from simcount.config.settings import SAMPLES, Methods, Settings
-from simcount.data.design import Design, TermKey
+from simcount.data.design import ZERO, Design, TermKey
 from simcount.data.expressions import parse_expression
 from simcount.data.formula import Formula, parse_formula
 from simcount.data.hypotheses import columns_of_terms
 from simcount.data.strata import levels_of
+from simcount.data.zero_formula import with_zero_part
 from simcount.errors import InputError
 from simcount.kernels.fitting.batch import STATUSES
 from simcount.results.dataset import DIMENSIONS, PRECISION, SUFFIXES
@@ -171,12 +172,16 @@ class _Planner:
             truth = self.settings.truth
             table = truth.get("table")
             listed = table.get("columns", []) if isinstance(table, dict) else []
-            formula = parse_formula(model.formula, [*truth.get("covariates", ()), *listed])
+            available = [*truth.get("covariates", ()), *listed]
+            formula = parse_formula(model.formula, available)
             if model.exposure and any(EXPOSURE in offset.variables for offset in formula.offsets):
                 raise InputError(
                     "the exposure is already an offset. Remove this one, or set exposure = false."
                 )
-        return formula
+        if (key := model.zero_part) is None:
+            return formula
+        with _under(f"models.{label}."):
+            return with_zero_part(formula, key, getattr(model, key), available)
 
     def _tables(self) -> Tables:
         populations = [p for cell in self.grid for p in cell.populations.values() if p.table]
@@ -202,7 +207,7 @@ class _Planner:
         model = methods.models[label]
         with _under(f"models.{label}.formula: ", cell):
             design = plan_design(methods.formulas[label], truths)
-            terms = len(design.names)
+            terms = len(design.all_names)
             limits.DESIGN.check(terms * max(p.rows for p in cell.populations.values()))
         for name, spec in methods.procedures.items():
             limits.DRAWN.check(
@@ -214,10 +219,13 @@ class _Planner:
                 "clusters has 'cluster'."
             )
         with _under("truth.", cell):
-            true = estimands(truths["train"], design, model.exposure, None)
+            true = estimands(truths["train"], design, model.exposure, model.zero_part)
+        names = self._spelt(design.keys, design.names)
+        if design.zero:
+            names += [ZERO + name for name in self._spelt(design.zero.keys, design.zero.names)]
         return ModelInCell(
             design,
-            [*map(self._place, self._spelt(design.keys, design.names))],
+            [*map(self._place, names)],
             true,
             self._hypotheses(design),
         )

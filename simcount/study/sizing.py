@@ -22,6 +22,8 @@ _USERS_CODE = 0.005
 
 
 def _fit_seconds(model: Model, rows: int, terms: int) -> float:
+    if not model.has_one_size:
+        return 2e-5 + rows * (1e-6 + 5e-9 * terms**2)
     return (1e-6 + rows * (1e-8 + 2e-10 * terms**2)) * (5 if model.estimates_size else 1)
 
 
@@ -57,6 +59,10 @@ def block_plan(
             continue
         fit = _fit_seconds(model, cell.populations["train"].rows, terms)
         seconds += fit + sum(_procedure_seconds(procedure, fit, rows) for procedure in procedures)
+        if not model.has_one_size:
+            averaged = sum(getattr(p, "draws", getattr(p, "refits", 256)) for p in procedures)
+            forecasts = any(not isinstance(p, Plugin | Conformal) for p in procedures)
+            seconds += averaged * rows * 1e-7 if forecasts else 0
         nodes = [getattr(p, "draws", getattr(p, "refits", 17 * terms)) for p in procedures]
         values = max(values, terms * rows, (terms + 2) * max(nodes, default=0))
     fitting = min(_BLOCK_SECONDS / seconds, _VALUES_AT_ONCE / values)

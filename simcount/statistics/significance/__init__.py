@@ -2,18 +2,34 @@
 
 import numpy as np
 
-from simcount.arrays import Floats
+from simcount.arrays import Floats, Ints
 from simcount.statistics.evidence import Scene
 from simcount.statistics.significance.discrepancy import Discrepancy
 from simcount.statistics.significance.dispersion import dispersion_test
 from simcount.statistics.significance.frequencies import frequency_tests
+from simcount.statistics.significance.general import general_group_z, general_tests
 from simcount.statistics.significance.total import total_test
 
 TESTS = ("total", "zeros", "frequencies", "dispersion")
 
 
+def _is_general(scene: Scene) -> bool:
+    return any(not estimation.fits.options.has_one_size for estimation in scene.estimation)
+
+
+def z_by_group(scene: Scene, codes: Ints, groups: int) -> Floats | None:
+    """For each group's total, as (groups, replicates)."""
+    if _is_general(scene):
+        return general_group_z(scene, codes, groups)
+    if scene.dispersion is None:
+        return None
+    return Discrepancy(scene, scene.dispersion).by_group(codes, groups)
+
+
 def run_tests(scene: Scene) -> Floats | None:
     """z and the p-value, as (2, tests, replicates)."""
+    if _is_general(scene):
+        return np.stack(general_tests(scene), axis=1)
     if scene.dispersion is None:
         return None
     found = Discrepancy(scene, scene.dispersion)

@@ -70,6 +70,7 @@ class Discrepancy:
     def runs(self) -> list[Run]:
         found, start = [], 0
         for fits, new, _ in self.scene.estimation:
+            assert isinstance(fits, Fits)
             found.append(Run(fits, new, slice(start, start := start + new.x.shape[2])))
         return found
 

@@ -25,7 +25,7 @@ _LEAST_EXPECTED = 5
 _LEAST_VARIANCE = 2
 
 
-class _Events(NamedTuple):
+class Events(NamedTuple):
     """For the event Y = 0, and then Y < each edge of the categories."""
 
     observed: Floats  # (replicates, events)
@@ -83,7 +83,7 @@ def _from_the_size(run: Run, counts: Floats, mean: Floats, held_out: bool) -> Fl
     return (1 if held_out else -1) * _outer(change * sd / (high - low).clip(1e-300))
 
 
-def _events(found: Discrepancy) -> _Events:
+def _events(found: Discrepancy) -> Events:
     scene = found.scene
     mean, dispersion = scene.mean, found.dispersion + 0 * scene.mean
     counts = np.array([0.0, *(edge - 1 for edge in scene.measures.categories if edge)])
@@ -115,10 +115,10 @@ def _events(found: Discrepancy) -> _Events:
         for some in (slice(1), slice(1, None))
     ]
     expected = cdf.sum(axis=2) + corrections.sum(axis=0)
-    return _Events(happened.sum(axis=2).T, expected, known, estimation, np.array(inflation))
+    return Events(happened.sum(axis=2).T, expected, known, estimation, np.array(inflation))
 
 
-def _zeros(events: _Events, rows: int) -> Floats:
+def zeros_test(events: Events, rows: int) -> Floats:
     """By a binomial deviance, since the plain difference fails when few are expected."""
     observed, expected = events.observed[:, 0], events.expected[:, 0]
     known, estimation = events.known[:, 0, 0], events.estimation[:, 0, 0]
@@ -133,7 +133,7 @@ def _zeros(events: _Events, rows: int) -> Floats:
     return z / np.sqrt(events.inflation[0])
 
 
-def _categories(events: _Events, rows: int, degrees: Floats) -> Floats:
+def categories_test(events: Events, rows: int, degrees: Floats) -> Floats:
     """The p-value of a chi-square."""
     excess, expected = (events.observed - events.expected)[:, 1:], events.expected[:, 1:]
     known, estimation = events.known[:, 1:, 1:], events.estimation[:, 1:, 1:]
@@ -159,5 +159,5 @@ def _categories(events: _Events, rows: int, degrees: Floats) -> Floats:
 def frequency_tests(found: Discrepancy) -> tuple[Outcome, Outcome]:
     """Of the zeros, and of all the categories. The second has no direction."""
     events, rows = _events(found), found.scene.y.shape[1]
-    p_value = _categories(events, rows, found.degrees)
-    return found.tempered(_zeros(events, rows)), (np.full(len(p_value), np.nan), p_value)
+    p_value = categories_test(events, rows, found.degrees)
+    return found.tempered(zeros_test(events, rows)), (np.full(len(p_value), np.nan), p_value)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from simcount.arrays import Floats
+from simcount.distributions.base import Distribution
 from simcount.distributions.mixture import Mixture
 from simcount.models.rows import sum_by
 from simcount.statistics.significance.discrepancy import (
@@ -16,7 +17,7 @@ from simcount.statistics.significance.discrepancy import (
 )
 
 
-def mid_deviate(law: Mixture, observed: Floats) -> Floats:
+def mid_deviate(law: Distribution, observed: Floats) -> Floats:
     """The normal deviate of the mid-p value: the tail beyond a count, and half the count's own."""
     cdf, sf = law.tails(observed[None])
     half = np.exp(law.logpmf(observed[None])) / 2

@@ -1,0 +1,102 @@
+"""Parameter vectors that all rows share, and the law of each row under each of them."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from simcount.arrays import Floats, Ints
+from simcount.families.base import Family
+from simcount.families.law import Law, ZeroPart
+from simcount.kernels.forecasting.parts import LARGEST_MEAN
+
+_VALUES_AT_ONCE = 2**16
+# As in the kernels that fit: past this, a log mean has no more to say.
+_FARTHEST = 100.0
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """Equally likely parameter vectors."""
+
+    coef: Floats  # (replicates, nodes, terms): the count part's, then the zero part's
+    dispersion: Floats  # (replicates, nodes)
+    zero_shift: Floats | None = None  # added to every row's log odds; like the dispersion
+    # Two rows of one cluster have this times their means as covariance; like the dispersion.
+    dependence: Floats | None = None
+    used: Ints | None = None  # by replicate, how many of the first nodes count, if not all
+    # Whether they are evenly spread over a posterior, so that the first few stand for them all.
+    balanced: bool = False
+
+    def count(self, replicate: int) -> int:
+        return self.coef.shape[1] if self.used is None else int(self.used[replicate])
+
+
+@dataclass(frozen=True)
+class RowLaws:
+    family: Family
+    zero_part: ZeroPart | None
+    nodes: Nodes
+    x: Floats  # (replicates, terms, rows)
+    z: Floats
+    exposure: Floats  # (replicates, rows)
+    zero_offset: Floats
+    cluster: Ints | None = None
+
+    def by_node(self, replicate: int, rows: Any, nodes: Any, lift: Floats | None = None) -> Law:
+        """As (nodes, rows). `lift` is added to each node's log means."""
+        coef, terms = self.nodes.coef[replicate, nodes], self.x.shape[1]
+        log_rate = coef[:, :terms] @ self.x[replicate][:, rows]
+        if lift is not None:
+            log_rate += lift[nodes, None]
+        mean = self.exposure[replicate, rows] * np.exp(log_rate.clip(-_FARTHEST, _FARTHEST))
+        log_odds = None
+        if self.zero_part:
+            log_odds = coef[:, terms:] @ self.z[replicate][:, rows]
+            log_odds += self.zero_offset[replicate, rows]
+            if self.nodes.zero_shift is not None:
+                log_odds += self.nodes.zero_shift[replicate, nodes, None]
+        dispersion = self.nodes.dispersion[replicate, nodes, None]
+        return Law(
+            self.family, np.minimum(mean, LARGEST_MEAN), dispersion, self.zero_part, log_odds
+        )
+
+    def by_row(self, replicate: int, rows: Any, nodes: Any) -> Law:
+        """As (rows, nodes)."""
+        law = self.by_node(replicate, rows, nodes)
+        log_odds = None if law.log_odds is None else law.log_odds.T
+        return Law(self.family, law.count_mean.T, law.dispersion.T, self.zero_part, log_odds)
+
+    def centering(self, replicate: int, rows: Ints, mean: Floats) -> Floats | None:
+        """For each node, the lift that leaves the log of these rows' total linear in its error.
+
+        Errors in log means raise a sum, by half their variance. The fitted total has been raised
+        so already, and with many terms a second helping would put every node above it.
+        """
+        if not self.nodes.balanced:
+            return None
+        coef = self.nodes.coef[replicate, :, : self.x.shape[1]]
+        errors, share = coef - coef.mean(axis=0), mean / max(mean.sum(), 1e-300)
+        linear, whole = np.zeros((2, len(coef)))
+        step = max(1, _VALUES_AT_ONCE // len(coef))
+        for start in range(0, len(rows), step):
+            moves = errors @ self.x[replicate][:, rows[start : start + step]]
+            moves = moves.clip(-_FARTHEST, _FARTHEST)
+            linear += moves @ share[start : start + step]
+            whole += np.exp(moves) @ share[start : start + step]
+        return linear - np.log(np.maximum(whole, 1e-300))
+
+    def drawn(self, replicate: int, node: Ints, rng: np.random.Generator) -> Law:
+        """Of all rows under these nodes, each with its own draw of the clusters' effects."""
+        law = self.by_node(replicate, slice(None), node)
+        if self.cluster is None or self.nodes.dependence is None:
+            return law
+        cluster = self.cluster[replicate]
+        strength = np.maximum(self.nodes.dependence[replicate, node, None], 1e-40)
+        effects = rng.gamma(1 / strength, strength, (len(node), cluster.max() + 1))
+        # The effects account for some of the dispersion.
+        shared = strength * np.average(law.count_mean, axis=1, keepdims=True) ** (
+            2 - law.family.power
+        )
+        dispersion = np.maximum(law.dispersion - shared, 0) / (1 + strength)
+        return replace(law, count_mean=law.count_mean * effects[:, cluster], dispersion=dispersion)

@@ -1,0 +1,139 @@
+import functools
+
+import numpy as np
+import pytest
+from scipy import signal, stats
+
+import simcount
+from simcount.distributions.forecast import Forecast
+from simcount.distributions.nodes import Nodes
+from tests.families.oracle import MODELS, masses, point_of, sample
+
+each_model = pytest.mark.parametrize("options", MODELS.values(), ids=MODELS)
+
+
+def fit(frame, options, **more):
+    return simcount.fit("y ~ x + g", frame, exposure="t", **options, **more)
+
+
+def convolved(pmf):
+    return functools.reduce(lambda a, b: signal.fftconvolve(a, b), pmf.T)
+
+
+def assert_has_masses(forecast, pmf, y, tolerance):
+    k, cdf, rows = np.arange(len(pmf))[:, None], pmf.cumsum(axis=0), np.arange(len(y))
+    np.testing.assert_allclose(forecast.cdf(k[:60]), cdf[:60], atol=tolerance)
+    np.testing.assert_allclose(forecast.sf(40), pmf[41:].sum(axis=0), rtol=1e-4, atol=tolerance)
+    np.testing.assert_allclose(forecast.logpmf(k[:60]), np.log(pmf[:60]), atol=2e-3)
+    for p in (0.01, 0.3, 0.6, 0.975):
+        np.testing.assert_array_equal(forecast.quantile(p), (cdf < p).sum(axis=0))
+    variance = (pmf * (k - forecast.mean) ** 2).sum(axis=0)
+    np.testing.assert_allclose(forecast.variance, variance, rtol=1e-5)
+    found = simcount.assess(forecast, y, statistics=["scores"])
+    assert found.rps == pytest.approx(((cdf - (y <= k)) ** 2).sum(axis=0).mean(), rel=1e-4)
+    assert found.log_score == pytest.approx(-np.log(pmf[y, rows]).mean(), rel=1e-4)
+
+
+@each_model
+def test_the_plugin_forecast_is_the_fitted_distribution(options):
+    found, new = fit(sample(), options), sample(12, seed=1)
+    forecast, pmf = found.predict(new, "plugin"), masses(point_of(found, options), new, options)
+    np.testing.assert_allclose(forecast.mean, np.arange(len(pmf)) @ pmf)
+    assert_has_masses(forecast, pmf, new.y.values, 1e-9)
+
+
+@each_model
+def test_a_mixture_over_parameters_is_the_average_of_its_parts(options):
+    found, new = fit(sample(), options), sample(12, seed=1)
+    point, fits = point_of(found, options), found.fits
+    points = point * np.exp(np.random.default_rng(0).normal(0, 0.1, (40, len(point))))
+    dispersion = {
+        "poisson": 0 * points[:, 0],
+        "negbin": 1 / points[:, -1],
+        "nb1": points[:, -1] - 1,
+    }
+    nodes = Nodes(points[None, :, : len(found.coef)], dispersion[options["family"]][None])
+    rows = found.predict(new, "plugin").rows
+    forecast = Forecast.wrap(fits.distribution(rows, fits.mean(rows), nodes))
+    parts = [masses(one, new, options) for one in points]
+    assert_has_masses(forecast, np.mean(parts, axis=0), new.y.values, 1e-5)
+    exact = np.mean([convolved(pmf) for pmf in parts], axis=0).cumsum()
+    np.testing.assert_allclose(forecast.total().cdf(np.arange(150)), exact[:150], atol=1e-4)
+
+
+@each_model
+@pytest.mark.parametrize(
+    ("rows", "level", "size"), [(1, 1.2, 2), (3, 6, 3000), (40, -0.5, 1), (300, 1, 2)]
+)
+def test_a_total_is_the_convolution_of_its_rows(options, rows, level, size):
+    """Three large counts that may each be 0 have a total with eight humps."""
+    found = fit(sample(level=level, size=size), options)
+    new = sample(rows, seed=2)
+    pmf = masses(point_of(found, options), new, options, 30_000 if level > 5 else 300)
+    exact, total = convolved(pmf).cumsum(), found.predict(new, "plugin").total()
+    counts = np.unique(exact.searchsorted(np.linspace(0.002, 0.998, 25)))
+    np.testing.assert_allclose(total.cdf(counts), exact[counts], atol=1e-4)
+    lower, upper = total.interval(0.9)
+    assert exact[int(lower)] > 0.05 - 1e-4 and exact[int(upper) - 1] < 0.95 + 1e-4
+    assert exact[int(upper)] > 0.95 - 1e-4
+
+
+@each_model
+def test_samples_follow_the_forecast_and_its_totals(options):
+    new = sample(30, seed=1)
+    forecast = fit(sample(60), options).predict(new)
+    drawn = forecast.sample(8000, seed=0)
+    np.testing.assert_allclose((drawn <= 2).mean(axis=0), forecast.cdf(2), atol=0.025)
+    by_group = forecast.total(by=new.g)
+    sums = np.stack([drawn[:, new.g == g].sum(axis=1) for g in (0, 1)], axis=1)
+    for p in (0.1, 0.9):
+        limit = by_group.quantile(p)
+        np.testing.assert_allclose((sums <= limit).mean(axis=0), by_group.cdf(limit), atol=0.025)
+
+
+@each_model
+def test_every_procedure_forecasts_and_no_exposure_means_no_count(options):
+    found, new = fit(sample(120), options), sample(5, seed=1).assign(t=[0, 1, 1, 2, 2])
+    plugin = found.predict(new, "plugin")
+    for procedure in (
+        "integrated",
+        "conformal",
+        {"kind": "draws", "draws": 100},
+        {"kind": "draws", "draws": 400, "counts": "sampled"},
+        {"kind": "bootstrap", "refits": 30},
+        {"kind": "calibrated", "refits": 30},
+    ):
+        forecast = found.predict(new, procedure)
+        np.testing.assert_array_equal(forecast.mean, plugin.mean)
+        lower, upper = forecast.interval(0.9)
+        assert lower[0] == upper[0] == 0
+        assert (abs(np.log(upper[1:] / plugin.interval(0.9)[1][1:])) < 0.6).all(), procedure
+
+
+def test_integrated_is_the_posterior_of_a_share_of_zeros():
+    """Counts this large leave no doubt about which zeros are extra."""
+    y = np.r_[np.zeros(4), np.random.default_rng(0).poisson(100, 36)]
+    log_odds = np.linspace(-12, 6, 2001)
+    share = 1 / (1 + np.exp(-log_odds))
+    weight = stats.norm.pdf(log_odds, 0, np.pi / np.sqrt(3)) * share**4 * (1 - share) ** 36
+    for part in ("zero_inflation", "hurdle"):
+        forecast = simcount.fit("y ~ 1", {"y": y}, "poisson", **{part: "1"}).predict({"row": [0]})
+        assert forecast.pmf(0) == pytest.approx(np.average(share, weights=weight), rel=0.05)
+
+
+def test_quasi_poisson_forecasts_as_nb1_with_its_own_ratio():
+    frame = sample(zeros=0)
+    found = fit(frame, {"family": "poisson"}, covariance="quasi")
+    forecast = found.predict(frame, "plugin")
+    mean = forecast.mean
+    ratio = ((frame.y - mean) ** 2 / mean).sum() / (len(frame) - 3)
+    assert found.variance_ratio == pytest.approx(ratio)
+    np.testing.assert_allclose(forecast.cdf(5), stats.nbinom.cdf(5, mean / (ratio - 1), 1 / ratio))
+    for procedure in ("integrated", "draws", "bootstrap"):
+        wider = found.predict(frame, procedure)
+        np.testing.assert_allclose(wider.variance, forecast.variance, rtol=0.3)
+        assert wider.total().variance == pytest.approx(2 * ratio * mean.sum(), rel=0.2)
+
+    even = frame.assign(t=1, y=np.random.default_rng(0).binomial(8, 0.5, len(frame)))
+    floored = fit(even, {"family": "poisson"}, covariance="quasi").predict(even, "plugin")
+    np.testing.assert_allclose(floored.variance, floored.mean)
