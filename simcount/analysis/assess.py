@@ -12,7 +12,14 @@ from simcount.analysis.fitted_forecast import FittedForecast
 from simcount.arrays import AnyArray, Floats
 from simcount.config.schema import checked
 from simcount.config.settings import Measures
-from simcount.data.arguments import AMOUNT, Rule, as_label_series, as_numbers, shared_index
+from simcount.data.arguments import (
+    AMOUNT,
+    Rule,
+    as_codes,
+    as_label_series,
+    as_numbers,
+    shared_index,
+)
 from simcount.data.frames import read_columns, refuse_bad_counts
 from simcount.data.strata import strata_of
 from simcount.distributions.forecast import Forecast
@@ -58,6 +65,7 @@ def assess(
     statistics: Sequence[str] = ON_REAL_DATA,
     by: ArrayLike | None = None,
     exposure: ArrayLike | None = None,
+    cluster: ArrayLike | None = None,
 ) -> xr.Dataset:
     """Set a forecast against the counts that came.
 
@@ -101,6 +109,10 @@ def assess(
         scene.exposure, scene.cluster = rows.exposure, rows.cluster
         scene.dispersion = fits.inverse_size
         marks = by_construction(fits.options, forecast.spans_constant) if seen else []
+    else:
+        scene.forecast = forecast.distribution
+    if cluster is not None:
+        scene.cluster = as_codes(cluster, "`cluster`")[0][None]
     coordinates = own_coordinates(measures) | {"model": [0], "procedure": [0], "sample": [0, 1]}
     if by is not None:
         column = read_columns(as_label_series(by, "`by`").to_frame("by"), ["by"], ["by"])["by"]

@@ -21,6 +21,8 @@ TIE = 1e-12
 Questions = Sequence[Floats | float] | Floats
 # Each group of rows is their positions, or a mask over (replicates, rows) where those vary.
 Groups = Sequence[Ints | Bools]
+# A function of a count, of P(Y < count) and of P(Y <= count).
+CountFunction = Callable[[Floats, Floats, Floats], Floats]
 _KNOTS = 1024
 _TAIL = 1e-9
 
@@ -96,7 +98,8 @@ class Distribution(ABC):
         return out
 
     @cached_property
-    def _bulk(self) -> Floats:
+    def bulk(self) -> Floats:
+        """The least and the greatest count that matter."""
         ends = np.array([_TAIL, 1 - _TAIL])[:, None, None] + 0 * self.mean
         return self.quantile(ends)
 
@@ -105,7 +108,7 @@ class Distribution(ABC):
 
         Every count is a knot where there are few. Otherwise knots thin out geometrically.
         """
-        low, high = self._bulk
+        low, high = self.bulk
         steps = int(min(max((high - low).max(), 1), _KNOTS))
         batch = max(1, 2**20 // low.size)
         total = np.zeros(low.shape)
@@ -113,7 +116,7 @@ class Distribution(ABC):
             step = np.arange(start, min(start + batch, steps) + 1)[:, None, None]
             spaced = np.round((low + 1) * ((high + 1) / (low + 1)) ** (step / _KNOTS) - 1)
             knots = np.minimum(np.maximum(low + step, spaced), high)
-            total += segments(knots, self.cdf(knots)).sum(axis=0)
+            total = total + segments(knots, self.cdf(knots)).sum(axis=-3)
         return total
 
     def _rps(self, count: Floats, below: Floats, at: Floats) -> Floats:
@@ -128,7 +131,7 @@ class Distribution(ABC):
             under = squares(np.minimum(knots, count - 1), np.where(knots < count, cdf, below))
             return under + squares(np.maximum(knots, count), 1 - np.where(knots > count, cdf, at))
 
-        low, high = self._bulk
+        low, high = self.bulk
         first = self.cdf(low[None])[0]
         ends = np.where(count > low, first**2, (1 - first) ** 2 + low - count)
         ends += np.where(count > low, (1 - at) ** 2, 0) + np.maximum(count - 1 - high, 0)
@@ -141,8 +144,38 @@ class Distribution(ABC):
             middle, width = (knots[:-1] + knots[1:] + 1) / 2, np.diff(knots, axis=0)
             return np.diff(cdf, axis=0) * ((middle - self.mean) ** 2 + (width**2 - 1) / 12)
 
-        low = self._bulk[0]
+        low = self.bulk[0]
         return self.cdf(low[None])[0] * (low - self.mean) ** 2 + self._sum_over_bulk(segments)
+
+    def expectation(self, function: CountFunction) -> Floats:
+        """The function may put axes of its own first."""
+
+        def segments(knots: Floats, cdf: Floats) -> Floats:
+            middle = (knots[:-1] + knots[1:] + 1) / 2
+            return np.diff(cdf, axis=0) * function(middle, cdf[:-1], cdf[1:])
+
+        low = self.bulk[:1]
+        first = self.cdf(low)
+        return (first * function(low, 0 * first, first)).sum(axis=-3) + self._sum_over_bulk(
+            segments
+        )
+
+    def reference(self, y: Floats) -> "Distribution":
+        """What these counts follow if the forecast is right: itself, unless it is mere draws."""
+        return self
+
+    def scored(self, y: Floats, mass: Floats) -> tuple[Floats, Floats]:
+        """The log probability of these counts and the variance, as scores should take them."""
+        return self.logpmf(y[None], mass[None])[0], self.variance()
+
+    def cdf_bounds(self, counts: Floats) -> tuple[Floats, Floats]:
+        """The least and the most that the cdf can be, where it was not given in full."""
+        cdf = self.cdf(counts)
+        return cdf, cdf
+
+    def leeway(self, function: CountFunction) -> Floats:
+        """How far the function's expectation may be out for that reason."""
+        return np.zeros(self.mean.shape)
 
     def interval(self, levels: Sequence[float]) -> tuple[Floats, Floats]:
         """The lower and the upper ends, each (levels, replicates, rows)."""

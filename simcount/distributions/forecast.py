@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -26,10 +26,22 @@ from simcount.data.arguments import (
     refuse_other_order,
     shared_index,
 )
+from simcount.data.frames import refuse_bad_counts
 from simcount.distributions.base import Distribution, IntervalsOnly
 from simcount.distributions.foreign import CountDistribution, Foreign
+from simcount.distributions.given import quantiles_of, row_labels, samples_of
 from simcount.distributions.mixture import Mixture
-from simcount.errors import InputError
+from simcount.errors import InputError, suggestion
+
+SIDES = ("both", "upper", "lower")
+
+
+class Excess(NamedTuple):
+    """How unusual the counts that came are."""
+
+    excess: Any  # y - m
+    p_at_least: Any  # P(Y >= y)
+    p_at_most: Any  # P(Y <= y)
 
 
 class Forecast:
@@ -79,6 +91,8 @@ class Forecast:
     def from_distribution(cls, distribution: CountDistribution) -> Self:
         """From anything with `mean()` and `cdf(k)`, such as a frozen scipy distribution.
 
+        Its totals take the rows to be independent.
+
         >>> from scipy.stats import binom
         >>> Forecast.from_distribution(binom([10, 20], 0.5)).quantile(0.5)
         array([ 5., 10.])
@@ -87,6 +101,38 @@ class Forecast:
         # A frozen scipy distribution keeps its parameters as they were given.
         given = [*getattr(distribution, "args", ()), *getattr(distribution, "kwds", {}).values()]
         forecast.index = shared_index({f"parameter {i}": v for i, v in enumerate(given, 1)})
+        return forecast
+
+    @classmethod
+    def from_samples(cls, draws: ArrayLike) -> Self:
+        """From draws of the counts, as (draws, rows). P(Y = k) is the share of draws that are k.
+
+        Each draw is one joint outcome, so a total's draws are the sums of the rows' draws.
+
+        >>> forecast = Forecast.from_samples([[0, 1], [1, 3], [1, 4], [6, 8]])
+        >>> forecast.mean, forecast.pmf(1), float(forecast.total().quantile(0.75))
+        (array([2., 4.]), array([0.5 , 0.25]), 5.0)
+        """
+        numbers, index = as_numbers(draws, "The draws"), row_labels(draws)
+        forecast = cls.wrap(samples_of(numbers, index), numbers.shape[1:])
+        forecast.index = index
+        return forecast
+
+    @classmethod
+    def from_quantiles(cls, probabilities: ArrayLike, values: ArrayLike) -> Self:
+        """From quantiles, as (probabilities, rows). They may be tied, and need not be whole.
+
+        They are those of an amount X that rounds to the count: P(Y <= k) = P(X <= k + 1/2).
+        Between and beyond them, the normal score is linear in sqrt(X + 1/2). Totals take the rows
+        to be independent.
+
+        >>> forecast = Forecast.from_quantiles([0.05, 0.5, 0.95], [[0, 11.2], [0, 20], [2, 31.7]])
+        >>> forecast.interval(0.9)
+        (array([ 0., 11.]), array([ 2., 32.]))
+        """
+        numbers, index = as_numbers(values, "The quantiles"), row_labels(values)
+        forecast = cls.wrap(quantiles_of(probabilities, numbers, index), numbers.shape[1:])
+        forecast.index = index
         return forecast
 
     def _shaped(self, values: Floats) -> Any:
@@ -199,21 +245,53 @@ class Forecast:
         inside = self._at(np.where((p > 0) & (p < 1), p, 0.5), self.distribution.quantile)
         return np.where(p == 0, 0, np.where((p == 1) & (self.mean > 0), np.inf, inside))[()]
 
-    def interval(self, level: float = 0.95) -> tuple[Any, Any]:
+    def interval(self, level: float = 0.95, side: str = "both") -> tuple[Any, Any]:
         """The prediction interval for a count, [Q(a/2), Q(1 - a/2)] with a = 1 - level.
 
-        Both ends are included, so it holds at least `level` of the forecast's probability.
+        Both ends are included, so it holds at least `level` of the forecast's probability. With
+        `side` "upper" it is [0, Q(level)], and with "lower" it is [Q(a), inf].
 
         >>> Forecast([2, 20]).interval(0.9)
         (array([ 0., 13.]), array([ 5., 28.]))
+        >>> Forecast([2, 20]).interval(0.9, side="upper")
+        (array([0., 0.]), array([ 4., 26.]))
         """
         check_level(level)
+        if side not in SIDES:
+            raise InputError(f"There is no side {side!r}. {suggestion(side, SIDES)}")
+        if side == "upper":
+            return np.zeros(self.shape)[()], self.quantile(level)
+        if side == "lower":
+            return self.quantile(1 - level), np.full(self.shape, np.inf)[()]
         if isinstance(self.distribution, IntervalsOnly) and (
             why := self.distribution.why_not(level)
         ):
             raise InputError(why)
         lower, upper = self.distribution.interval([level])
         return self._shaped(lower), self._shaped(upper)
+
+    def excess(self, counts: ArrayLike) -> Excess:
+        """How unusual these counts are: y - m, P(Y >= y) and P(Y <= y), for each row or total.
+
+        A missing count gives NaN, and so does a forecast that has only intervals. Among n draws the
+        count is ranked as one more, so neither chance is below 1 / (n + 1).
+
+        >>> [round(float(figure), 4) for figure in Forecast(2.5).excess(7)]
+        [4.5, 0.0142, 0.9958]
+        """
+        refuse_other_order(counts, self.index, "the counts")
+        given = as_array(counts, "The counts", gaps=True).astype(np.float64)
+        if given.shape != self.shape:
+            raise InputError(
+                f"The counts have shape {given.shape}, but the forecast has {self.shape}."
+            )
+        y = np.where(np.isnan(given), 0, given).reshape(1, -1)
+        refuse_bad_counts(y[0], pd.RangeIndex(y.size), "counts")
+        at_least = at_most = np.full(self.shape, np.nan)
+        if not isinstance(self.distribution, IntervalsOnly):
+            law, y = Forecast.wrap(self.distribution.reference(y), self.shape), self._shaped(y)
+            at_least, at_most = law.sf(y - 1), law.cdf(y)
+        return Excess(given - self.mean, at_least + 0 * given, at_most + 0 * given)
 
     def sample(self, size: int | tuple[int, ...] = (), seed: Any = None) -> Any:
         """Random counts, of shape size + the forecast's shape. `seed` may be a numpy Generator.

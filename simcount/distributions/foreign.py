@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simcount.arrays import Floats
-from simcount.distributions.base import Distribution
+from simcount.distributions.base import Distribution, Groups
+from simcount.distributions.convolution import IndependentTotal
 from simcount.errors import InputError
 
 
@@ -48,3 +49,6 @@ class Foreign(Distribution):
         if hasattr(self._theirs, "logpmf"):
             return self._ask(self._theirs.logpmf, counts)
         return super().logpmf(counts, mass)
+
+    def total(self, groups: Groups | None = None) -> Distribution:
+        return IndependentTotal(self, groups)

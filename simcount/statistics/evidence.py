@@ -68,6 +68,8 @@ class Scene:
     cluster: Ints | None = None  # codes, where rows are not independent
     # Means to rank rows by, where those of different folds are not on one footing.
     comparable_mean: Floats | None = None
+    # For the tests, where no fit is known. It is a batch of one.
+    forecast: Distribution | None = None
     _computed: dict[Any, Any] = field(default_factory=dict)
 
     def once(self, compute: Callable[["Scene"], Value]) -> Value:
@@ -142,9 +144,11 @@ class Readings:
             read.under_edge = found.below[len(ends) + len(limits) :][: len(edges)]
         if observed:
             read.below, read.at = found.below[-1], found.at[-1]
+            if (reference := forecast.reference(y)) is not forecast:
+                read.below, read.at = reference.below(y[None])[0], reference.cdf(y[None])[0]
         if Needs.RPS in needs:
-            read.rps, read.variance = found.rps[0], forecast.variance()
-            read.logpmf = forecast.logpmf(y[None], found.at[-1:] - found.below[-1:])[0]
+            read.rps = found.rps[0]
+            read.logpmf, read.variance = forecast.scored(y, found.at[-1] - found.below[-1])
         return read
 
     @classmethod

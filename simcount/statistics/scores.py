@@ -26,7 +26,8 @@ def dss(case: Case) -> RowValues | None:
     if (variance := case.read.variance) is None:
         return None
     y, mean = case.scene.y, case.scene.mean
-    if not mean.all():
+    if not (mean.all() and variance.all()):
         # A row with no exposure is certain to be 0. It adds nothing if it is.
-        variance = np.where(mean > 0, variance, np.where(y > 0, np.inf, 1))
+        certain = variance < 1e-50
+        variance = np.where(certain, np.where(y != mean, np.inf, 1), variance)
     return RowValues((y - mean) ** 2 / variance + np.log(variance))

@@ -43,7 +43,7 @@ class _Place(NamedTuple):
 def _scene(block: Block, name: str, replicate: int, forecast: Distribution) -> Scene:
     sample = block.samples[name].take([replicate])
     scene = block.scene(sample, name, forecast.mean, np.asarray(sample.columns[EXPOSURE]))
-    scene.dispersion = single_dispersion(forecast)
+    scene.dispersion, scene.forecast = single_dispersion(forecast), forecast
     return scene
 
 
@@ -115,6 +115,9 @@ def run_own_model(block: Block, model: int, label: str, theirs: Any) -> None:
                 name: _scene(block, name, replicate, forecast.distribution)
                 for name, forecast in forecasts.items()
             }
+            # The tests call their cdf, which may raise.
+            for name, scene in scenes.items():
+                block.ledger.enter_model(scene, model, name, [replicate])
             if terms:
                 estimates[replicate] = terms.read(fitted)
                 if unexpected := terms.unexpected(fitted):
@@ -125,11 +128,10 @@ def run_own_model(block: Block, model: int, label: str, theirs: Any) -> None:
         except THEIR_FAULTS as error:
             status = STATUSES.index(error.status) if isinstance(error, FitError) else FAILED
             block.tallies["fits"][model, status] += 1
+            block.ledger.strike([replicate], model)
             block.note(describe_failure(error), replicate, model)
             continue
         block.tallies["fits"][model, OK] += 1
-        for name, scene in scenes.items():
-            block.ledger.enter_model(scene, model, name, [replicate])
         for procedure, spec in procedures if forecasts else ():
             try:
                 for name in forecasts if isinstance(spec, Plugin) else ():

@@ -1,0 +1,55 @@
+"""How often the calibration tests reject forecasts that came with no fit, on random designs.
+
+python experiments/atlas/given.py [designs] [replicates]
+"""
+
+import sys
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from simcount import Forecast, assess
+
+HUB = np.r_[0.01, 0.025, np.arange(1, 20) / 20, 0.975, 0.99]
+
+
+def law_of(mean, size):
+    return stats.nbinom(size, size / (size + mean))
+
+
+def shared_draws(rng, mean, size, count):
+    """The rows of each share an error of level, with sd 0.2."""
+    level = rng.lognormal(0, 0.2, (count, 1))
+    return rng.negative_binomial(size, size / (size + mean * level))
+
+
+def cases(rng, mean, size):
+    """Right forecasts of each form, with counts that follow them."""
+    law = law_of(mean, size)
+    yield "cdf", Forecast.from_distribution(law), law.rvs(random_state=rng)
+    for count in (5, 200):
+        draws = law.rvs((count + 1, len(mean)), random_state=rng)
+        yield f"{count} draws", Forecast.from_samples(draws[1:]), draws[0]
+    draws = shared_draws(rng, mean, size, 51)
+    yield "50 joint draws", Forecast.from_samples(draws[1:]), draws[0]
+    for given in (HUB, np.array([0.1, 0.5, 0.9])):
+        forecast = Forecast.from_quantiles(given, law.ppf(given[:, None]))
+        yield f"{len(given)} quantiles", forecast, law.rvs(random_state=rng)
+
+
+def rejections(design, replicates):
+    rng = np.random.default_rng(design)
+    rows, typical, size = np.exp(rng.uniform(np.log([10, 0.05, 0.5]), np.log([2000, 50, 100])))
+    mean = typical * rng.lognormal(0, 0.6, round(rows))
+    for _ in range(replicates):
+        for form, forecast, counts in cases(rng, mean, size):
+            p_value = assess(forecast, counts, statistics=["tests"]).p_value.to_series()
+            yield {"design": design, "form": form, **(p_value < 0.05)}
+
+
+if __name__ == "__main__":
+    designs, replicates = map(int, sys.argv[1:] or (20, 200))
+    found = pd.DataFrame(row for design in range(designs) for row in rejections(design, replicates))
+    rates = 100 * found.groupby(["form", "design"]).mean()
+    print(rates.groupby("form").agg(["mean", "max"]).round(1).to_string())
