@@ -156,7 +156,7 @@ def _check(command: ArgumentParser) -> None:
 
 def _predict(command: ArgumentParser) -> None:
     _model_options(command)
-    command.add_argument("new", type=Path, help="the rows to forecast; they need no outcome")
+    command.add_argument("new", type=Path, help="the rows to forecast; any outcomes are compared")
     command.add_argument("--family", help="negbin, the default, or poisson or nb1")
     zeros = command.add_mutually_exclusive_group()
     zeros.add_argument(
@@ -174,6 +174,12 @@ def _predict(command: ArgumentParser) -> None:
         "--procedure", default="integrated", metavar="KIND", help="default: integrated"
     )
     command.add_argument("--level", type=float, default=0.95, metavar="L", help="default: 0.95")
+    command.add_argument(
+        "--side",
+        choices=["both", "upper", "lower"],
+        default="both",
+        help="an interval, or a one-sided limit (default: both)",
+    )
     totals = command.add_mutually_exclusive_group()
     totals.add_argument("--total", action="store_true", help="forecast the sum of all rows instead")
     totals.add_argument(

@@ -5,35 +5,74 @@ from argparse import Namespace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from simcount.analysis.fit import fit
+from simcount.analysis.observed import Roles
+from simcount.arrays import Floats
 from simcount.cli.inputs import open_table, read_training
 from simcount.cli.output import print_csv
 from simcount.config.models import ModelOptions
 from simcount.config.schema import check_level, checked
 from simcount.config.settings import Measures
+from simcount.data.arguments import as_codes
 from simcount.data.columns import label_of
-from simcount.data.frames import refuse_rows
+from simcount.data.files import TableFile
+from simcount.data.frames import read_columns, refuse_bad_counts, refuse_rows
 from simcount.distributions.forecast import Forecast
+from simcount.errors import InputError
 from simcount.inference.scarcity import too_little
 from simcount.results.views import category_names
 
 
-def _figures(forecast: Forecast, level: float, edges: list[int] | None) -> pd.DataFrame:
-    lower, upper = (np.atleast_1d(end) for end in forecast.interval(level))
-    whole = np.int64 if upper.max() < 2**63 else np.float64
+def _written(values: ArrayLike, whole: bool = False) -> pd.Series:
+    """A missing or an unlimited figure is an empty cell."""
+    numbers = pd.Series(np.atleast_1d(values))
+    style = "{:.0f}" if whole else "{:.10g}"
+    return numbers.map(style.format).where(np.isfinite(numbers), "")
+
+
+def _figures(forecast: Forecast, arguments: Namespace) -> dict[str, pd.Series]:
+    lower, upper = forecast.interval(arguments.level, arguments.side)
     figures = {
-        "mean": np.atleast_1d(forecast.mean),
-        "lower": lower.astype(whole),
-        "upper": upper.astype(whole),
+        "mean": _written(forecast.mean),
+        "lower": _written(lower, whole=True),
+        "upper": _written(upper, whole=True),
     }
-    if edges:
+    if edges := arguments.categories:
         reached = forecast.sf(np.array(edges)[:, None] - 1)
         chances = -np.diff(reached, axis=0, append=0) + 0.0
-        figures |= {
-            f"p_{name}": chance for name, chance in zip(category_names(edges), chances, strict=True)
-        }
-    return pd.DataFrame(figures).apply(lambda c: c.map("{:.10g}".format) if c.dtype == float else c)
+        for name, chance in zip(category_names(edges), chances, strict=True):
+            figures[f"p_{name}"] = _written(chance)
+    return figures
+
+
+def _outcomes(file: TableFile, roles: Roles, training: pd.DataFrame) -> Floats | None:
+    """NaN where a row has none yet. Bad ones do not cost the user the forecasts."""
+    outcome = roles.formula.outcome
+    assert outcome
+    if not all(map(file.has, outcome.variables)):
+        return None
+    try:
+        counted = () if outcome.compares else outcome.variables
+        frame = file.frame(outcome.variables, roles.labels, counts=counted, like=training)
+        known = frame.notna().all(axis=1).to_numpy()
+        if not known.any():
+            return None
+        counts = np.full(len(frame), np.nan)
+        counts[known] = outcome.evaluate(read_columns(frame[known], outcome.variables))[0]
+        refuse_bad_counts(counts[known], frame.index[known], repr(outcome.text))
+    except InputError as error:
+        warnings.warn(f"The new rows' outcomes are not compared. {error}", stacklevel=1)
+        return None
+    return counts
+
+
+def _totalled(counts: Floats, groups: pd.Series | None) -> Floats:
+    totals = counts.sum() if groups is None else np.bincount(as_codes(groups, "groups")[0], counts)
+    if np.isnan(totals).any():
+        warnings.warn("A total is not compared where some of its rows lack outcomes.", stacklevel=1)
+    return np.asarray(totals, np.float64)
 
 
 def _free_name(name: str, taken: set[str]) -> str:
@@ -57,6 +96,7 @@ def main(arguments: Namespace) -> None:
     clusters = [roles.cluster] if roles.cluster and (by or arguments.total) else []
     new = file.frame([*roles.predictors, *clusters], roles.labels, like=data)
     forecast = fitted.predict(new, arguments.procedure, seed=arguments.seed)
+    counts, groups = _outcomes(file, roles, data), None
     if by:
         groups = file.frame([by], [by], like=data)[by]
         refuse_rows(
@@ -72,8 +112,13 @@ def main(arguments: Namespace) -> None:
         forecast, leading = forecast.total(), pd.DataFrame({"rows": [forecast.shape[0]]})
     else:
         leading = file.as_written()
-    figures = _figures(forecast, arguments.level, arguments.categories)
+    figures = _figures(forecast, arguments)
+    if counts is not None:
+        if by or arguments.total:
+            counts = _totalled(counts, groups)
+            figures["observed"] = _written(counts, whole=True)
+        figures |= {name: _written(v) for name, v in forecast.excess(counts)._asdict().items()}
     # The forecast's columns keep their names, so that scripts can rely on them.
     taken = {*leading, *figures}
     leading = leading.rename(columns={name: _free_name(name, taken) for name in figures})
-    print_csv(pd.concat([leading, figures], axis=1))
+    print_csv(pd.concat([leading, pd.DataFrame(figures)], axis=1))
