@@ -18,6 +18,8 @@ NAMES = (
     "changed_population",
     "mixture",
     "citools",
+    "firth",
+    "trial",
     "small_samples",
 )
 

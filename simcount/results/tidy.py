@@ -42,6 +42,8 @@ def _tables(result: xr.Dataset) -> Iterator[pd.DataFrame]:
         twins = {"value": name, "mcse": f"{name}_mcse", "used": f"{name.removesuffix('_median')}_n"}
         for column, twin in twins.items():
             columns[column] = result[twin].values.ravel() if twin in result else ""
+        if variable.dtype == bool:
+            columns["value"] = variable.values.ravel().astype(int)
         note = np.full(size, "", object)
         if f"{name}_dominance" in result:
             note[dominated(result, name).ravel()] = DOMINATED

@@ -61,6 +61,7 @@ class Share:
         return self
 
 
+@pytest.mark.slow
 def test_an_own_truth_states_its_coefficients():
     models = {"share": Share(), "poisson": {"family": "poisson", "formula": "z"}}
     config = estimators(models=models, replications=300) | {"truth": {"custom": Binomial()}}

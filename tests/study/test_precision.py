@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from distributed import Client
 
 import simcount
 from simcount import InputError
@@ -80,6 +81,19 @@ def test_workers_extensions_and_interruptions_change_nothing(tmp_path, monkeypat
     with pytest.raises(InputError, match="a finer precision"):
         run(0.003)
     assert_same_numbers(run(0.003, overwrite=True), before)
+
+
+@pytest.mark.slow
+def test_precision_solve_and_own_statistics_on_a_cluster():
+    own = config(own_statistics={"zeros": lambda forecast, rows, fit: (rows.y == 0).mean()})
+    own |= {"replications": 3}
+    search = (config(), "n", "model_se", 0.05)
+    place = {"between": (20, 500), "term": "x"}
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with Client(n_workers=1, threads_per_worker=2, **local) as client:
+        for one in (config(), own):
+            assert_same_numbers(simcount.run(one, client=client), simcount.run(one))
+        assert simcount.solve(*search, client=client, **place) == simcount.solve(*search, **place)
 
 
 GRID = {"n": [20, 40], "r": [2, np.inf], "site": {"near": {"x0": 0}, "far": {"x0": 2}}}
