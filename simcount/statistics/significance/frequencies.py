@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import xlogy
+from scipy.special import ndtri_exp, xlogy
 
 from simcount.arrays import Floats
 from simcount.distributions.mixture import Mixture
@@ -128,7 +128,10 @@ def zeros_test(events: Events, rows: int) -> Floats:
     deviance = xlogy(observed, observed / (rows * share))
     deviance += xlogy(rows - observed, (rows - observed) / (rows * (1 - share)))
     binomial = rows * share * (1 - share)
-    excess = np.sign(observed - rows * share) * np.sqrt(2 * deviance.clip(0) * binomial)
+    # With no zeros or nothing else, the root overstates the surprise, and the mid-p is at hand.
+    extreme, deviance = (observed == 0) | (observed == rows), deviance.clip(0)
+    root = np.where(extreme, -ndtri_exp(-deviance - np.log(2)), np.sqrt(2 * deviance))
+    excess = np.sign(observed - rows * share) * root * np.sqrt(binomial)
     z = standardized(excess, np.maximum(known, 1e-6 * binomial), estimation)
     return z / np.sqrt(events.inflation[0])
 

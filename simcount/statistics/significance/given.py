@@ -46,7 +46,9 @@ def _over_root(excess: Floats, variance: Floats) -> Floats:
 def _unskewed(z: Floats, skewness: Floats) -> Floats:
     """Wilson and Hilferty's cube root, for a sum that is taken to be a shifted gamma."""
     skewness = np.maximum(skewness, 1e-6)
-    return 6 / skewness * (np.cbrt(1 + skewness * z / 2) - 1) + np.minimum(skewness, 2) / 6
+    root = 6 / skewness * (np.cbrt(1 + skewness * z / 2) - 1) + np.minimum(skewness, 2) / 6
+    # A very skewed sum is one of a few rare events, and having none of them is no surprise.
+    return np.where(skewness > 1, np.maximum(root, z.clip(None, 0)), root)
 
 
 class _Spread:
