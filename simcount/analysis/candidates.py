@@ -18,7 +18,11 @@ def _by_label(formula: Formula, exposure_term: str | None) -> dict[str, dict[str
     """Counts say little about which zeros are extra, so their chance is one constant. A hurdle
     alone decides every zero, so it needs all that the mean depends on."""
     offsets = [f"I({offset.text})" for offset in formula.offsets]
-    terms = [replace(formula, offsets=()).right_hand_side, *offsets, *filter(None, [exposure_term])]
+    terms = [
+        replace(formula, offsets=(), grouping=None).right_hand_side,
+        *offsets,
+        *filter(None, [exposure_term]),
+    ]
     return {name: {"family": name} for name, one in FAMILIES.items() if not one.underdispersed} | {
         "zero_inflated": {"family": "negbin", "zero_inflation": "1"},
         "hurdle": {"family": "negbin", "hurdle": " + ".join(terms)},
@@ -32,7 +36,8 @@ def candidate_models(
     known = _by_label(formula, exposure and f"log(`{exposure}`)")
     given = DEFAULT_MODELS if given is None else [given] if isinstance(given, str) else given
     entries = given.items() if isinstance(given, Mapping) else [(label, label) for label in given]
-    models = {}
+    # Beside a random intercept, the check's cluster only says how to hold rows out.
+    models, robust_by = {}, None if formula.grouping else cluster
     for label, entry in entries:
         if not isinstance(label, str) or not isinstance(entry, str | Mapping):
             raise InputError(f"models: expected a label or a dict of options, not {entry!r}.")
@@ -42,10 +47,10 @@ def candidate_models(
         own = str(options.pop("formula", formula.text))
         if own.split("~")[-1].split() != formula.text.split("~")[-1].split():
             raise InputError(f"models.{label}.formula: a check's models all have its own formula.")
-        if options.setdefault("cluster", cluster) != cluster:
+        if options.setdefault("cluster", robust_by) != robust_by:
             raise InputError(f"models.{label}.cluster: give it to the check itself.")
         try:
-            models[label] = checked(ModelOptions, options)
+            models[label] = checked(ModelOptions, options).with_random_intercept(formula.grouping)
         except InputError as error:
             raise InputError(f"models.{label}: {error}") from None
     if not models:

@@ -145,8 +145,8 @@ class CrossValidation:
         if whole.fits.options.has_one_size:
             dispersions = [part.fits.estimates.dispersion[0] for part in parts]
             scene.dispersion = np.repeat(dispersions, lengths)[None]
-        if self.cluster:
-            scene.cluster = as_labels(observed.columns[self.cluster]).codes
+        if cluster := self.cluster or self.design.formula.grouping:
+            scene.cluster = as_labels(observed.columns[cluster]).codes
         if sample == "test" and self.scheme.crossed:
             rows = self.whole.encoded(observed, None)[0][list(self.models)[model]]
             scene.estimation = [Estimation(whole.fits, rows, "cross-validated")]

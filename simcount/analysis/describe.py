@@ -8,11 +8,12 @@ from simcount.analysis.assess import Variables
 from simcount.analysis.crossval import CrossValidation
 from simcount.arrays import Ints
 from simcount.config.settings import SAMPLES
-from simcount.data.columns import Labels
+from simcount.data.columns import Labels, as_labels
 from simcount.data.frames import row_name
 from simcount.errors import counted, listing
 from simcount.families import PARAMETERS, stated
 from simcount.inference.scarcity import too_little
+from simcount.models.mixed import MixedFits
 from simcount.results.summary import TALLIES
 
 
@@ -25,8 +26,29 @@ def _shared_levels(validation: CrossValidation, positions: Ints) -> Iterator[str
                 yield f"{name} = {listing(own)}"
 
 
+def _seen_or_new(validation: CrossValidation, grouping: str) -> str:
+    """Which of the two kinds of forecast a random intercept was judged on."""
+    codes = as_labels(validation.observed.columns[grouping]).codes[0]
+    parts = [fold[0] for fold in validation.parts["test"]]
+    seen = np.concatenate([np.isin(codes[p.positions], codes[p.trained_on]) for p in parts])
+    given = f"new rows of seen clusters of {grouping!r}, forecast given those clusters' counts"
+    new = f"new clusters of {grouping!r}, forecast with their effects integrated out"
+    if not seen.any():
+        return f"The held-out rows are {new}."
+    kinds = f"The held-out rows are {given}."
+    if not seen.all():
+        kinds = (
+            f"Of the held-out rows, {seen.sum():,} are {given}, and {(~seen).sum():,} are in {new}."
+        )
+    if validation.scheme.crossed:
+        kinds += f" To judge forecasts of new clusters, give {grouping!r} as the cluster too."
+    return kinds
+
+
 def notes(validation: CrossValidation) -> Iterator[str]:
     observed = validation.observed
+    if grouping := validation.design.formula.grouping:
+        yield _seen_or_new(validation, grouping)
     if observed.missing:
         yield observed.missing_note()
     if observed.unexposed:
@@ -72,7 +94,11 @@ def _estimates(validation: CrossValidation) -> Variables:
     parameters = [stated(*fits.family_and_dispersion) for fits in whole.fits.values()]
     size, ratio = (np.concatenate([own[name] for own in parameters]) for name in PARAMETERS)
     loglik = np.concatenate([fits.estimates.loglik for fits in whole.fits.values()])
-    return {
+    sd = [fits.cluster_sd[0] for fits in whole.fits.values() if isinstance(fits, MixedFits)]
+    effects: Variables = {}
+    if sd:
+        effects["fitted_cluster_sd"] = ["model"], np.array(sd), "The random intercept's sd."
+    return effects | {
         "coefficient": (["model", "term"], coef, "Estimate from the training rows, if it exists."),
         "coefficient_se": (["model", "term"], se, "Its standard error."),
         "fitted_size": (["model"], size, "Size fitted to the training rows."),

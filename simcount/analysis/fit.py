@@ -32,6 +32,7 @@ from simcount.inference.scarcity import too_little
 from simcount.kernels.fitting.batch import STATUSES
 from simcount.models import fit_model
 from simcount.models.base import Fitted
+from simcount.models.mixed import MixedFits
 from simcount.models.rows import Rows
 from simcount.procedures import prepare
 from simcount.streams import Streams, generator
@@ -84,8 +85,13 @@ class Fit:
         return float(stated(*self.fits.family_and_dispersion)["variance_ratio"][0])
 
     @property
+    def cluster_sd(self) -> float:
+        """The standard deviation of the random intercept, on the log scale. 0 without one."""
+        return float(self.fits.cluster_sd[0]) if isinstance(self.fits, MixedFits) else 0.0
+
+    @property
     def loglik(self) -> float:
-        """The log-likelihood, with its constants and without any Firth penalty."""
+        """With its constants, without any Firth penalty, and marginal over a random intercept."""
         return float(self.fits.estimates.loglik[0])
 
     @property
@@ -104,11 +110,12 @@ class Fit:
 
     @property
     def _parameters(self) -> int:
-        return len(self.design.all_names) + self.fits.options.estimates_size
+        options = self.fits.options
+        return len(self.design.all_names) + options.estimates_size + bool(options.grouping)
 
     @property
     def aic(self) -> float:
-        """2 k - 2 loglik, where k counts the size if it was estimated."""
+        """2 k - 2 loglik, where k counts an estimated size, and a random intercept's sd."""
         return 2 * self._parameters - 2 * self.loglik
 
     @property
@@ -206,9 +213,9 @@ class Fit:
         """Forecast the rows of `data`, by default the training rows.
 
         The mean is the expected count at the estimates: exposure * exp(x'coef), unless there is a
-        zero part. `procedure` decides how estimation error widens the distribution around it: a
-        kind, a dict as in a config, or your own object. `exposure` is for a fit whose exposure was
-        given as numbers. `seed` fixes any random draws.
+        zero part or a random intercept. `procedure` decides how estimation error widens the
+        distribution around it: a kind, a dict as in a config, or your own object. `exposure` is for
+        a fit whose exposure was given as numbers. `seed` fixes any random draws.
 
         >>> model = fit("y ~ 1", {"y": [2, 4, 3, 3]}, family="poisson")
         >>> model.predict({"row": [1]}, "plugin").interval(0.95)
@@ -252,6 +259,7 @@ class Fit:
         forecast.fits, forecast.rows = self.fits, rows
         forecast.index = self.observed.index if frame is None else frame.index
         forecast.spans_constant = self.design.spans_constant
+        forecast.training_index = self.observed.index
         return forecast
 
 
@@ -274,7 +282,8 @@ def fit(
 
     `family` is "negbin", the default, "nb1", or "poisson", the default with `firth`. `exposure`
     names a column, or gives numbers. `zero_inflation` or `hurdle` gives the terms of the log odds
-    of a zero, and the equation is then that of the count part. The other options are those of a
+    of a zero, and the equation is then that of the count part. A term (1 | column) adds a
+    normal random intercept for that column's clusters. The other options are those of a
     model in a config. Raises `FitError` where no estimate exists.
 
     >>> claims = {"n": [2, 4, 9, 15], "years": [1, 1, 2, 2], "zone": ["a", "a", "b", "b"]}
@@ -298,6 +307,7 @@ def fit(
         is_boolean=partial(is_boolean, frame),
         models=[options],
     )
+    options = options.with_random_intercept(roles.formula.grouping)
     observed = roles.for_fitting(frame)
     if observed.missing:
         warnings.warn(observed.missing_note(), stacklevel=2)

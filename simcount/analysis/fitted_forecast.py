@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from simcount.arrays import Floats, Ints
@@ -43,9 +44,11 @@ class FittedForecast(_KnowsItsFit):
     """It knows its own estimation error, for the mean's interval and for calibration tests."""
 
     spans_constant: bool
+    training_index: pd.Index
 
     def _log_mean_errors(self) -> Floats:
-        return self.fits.log_mean_se(self.fits.log_mean_gradient(self.rows))[0]
+        error = self.fits.log_mean_se(self.fits.log_mean_gradient(self.rows))
+        return np.sqrt(error**2 + self.fits.effect_variance(self.rows))[0]
 
     def _log_mean_limits(self, level: float) -> Floats:
         return inference(self.fits).mean_limits(self.rows, level)
@@ -56,11 +59,13 @@ class FittedForecast(_KnowsItsFit):
         # The gradient of a total's log is the mean-weighted average of its rows'.
         parts = gradients_and_shares(self.fits, self.rows, groups)
         gradients = np.concatenate([x @ shares[..., None] for x, shares in parts], axis=2)
-        total._errors = self.fits.log_mean_se(gradients)[0]
+        unknown = self.fits.effect_variance(self.rows, groups)
+        total._errors = np.sqrt(self.fits.log_mean_se(gradients) ** 2 + unknown)[0]
         return total
 
     def total(self, by: ArrayLike | None = None) -> Forecast:
-        if (cluster := self.fits.options.cluster) and self.rows.cluster is None:
+        cluster = self.fits.options.cluster or self.fits.options.grouping
+        if cluster and self.rows.cluster is None:
             raise InputError(
                 f"The total depends on which rows share a cluster. Add the column {cluster!r}."
             )

@@ -21,6 +21,7 @@ from simcount.data.design import INTERCEPT, Design
 from simcount.data.frames import to_frame
 from simcount.errors import InputError
 from simcount.models.base import Fitted
+from simcount.models.mixed import MixedFits
 from simcount.truth.coefficients import TrueCoefficients
 from simcount.truth.table import refuse_reserved_names
 
@@ -84,7 +85,8 @@ def _outcomes(fits: Fitted) -> dict[str, Any]:
     if fits.rows.cluster is not None:
         shared = float(fits.dependence[0])
         explained = shared * fits.law(fits.rows).count_mean.mean() ** (2 - family.power)
-        dispersion = (dispersion - explained).clip(0) / (1 + shared)
+        if not fits.options.grouping:
+            dispersion = (dispersion - explained).clip(0) / (1 + shared)
         rows = round(fits.y.size / len(np.unique(fits.rows.cluster)))
         clusters = {"rows": rows, "sd": math.sqrt(math.log1p(shared))}
     truth: dict[str, Any] = {"family": family.name}
@@ -96,7 +98,8 @@ def _outcomes(fits: Fitted) -> dict[str, Any]:
 def _model(options: ModelOptions, design: Design) -> dict[str, Any]:
     """Offsets have become the exposure, and clusters the truth's own."""
     model = options.model_dump(exclude_defaults=True, exclude={"covariance", "cluster"})
-    model["formula"] = replace(design.formula, offsets=()).right_hand_side
+    grouping = CLUSTER if options.grouping else None
+    model["formula"] = replace(design.formula, offsets=(), grouping=grouping).right_hand_side
     if options.zero_part and design.zero:
         model[options.zero_part] = design.zero.formula.right_hand_side
     if options.covariance != ("cluster" if options.cluster else "model"):
@@ -116,9 +119,13 @@ def write_fitted_study(
     names = list(columns)
     if EXPOSURE in columns and np.array_equal(values_of(columns[EXPOSURE]), observed.exposure):
         names.remove(EXPOSURE)
-    refuse_reserved_names(names, validation.cluster is not None)
+    refuse_reserved_names(names, fits.rows.cluster is not None)
     table = _table(columns, observed.exposure)
-    law, (counts, zeros) = fits.law(fits.rows), np.split(fits.estimates.coef[0], [len(whole.terms)])
+    # A truth's coefficients give the mean over all clusters, as for rows of new ones.
+    law = fits.law(replace(fits.rows, cluster=None))
+    counts, zeros = np.split(fits.estimates.coef[0], [len(whole.terms)])
+    if isinstance(fits, MixedFits):
+        counts = counts + fits.cluster_sd**2 / 2 * [not design.columns[t] for t in whole.terms]
     log_rate, truth = np.log(law.count_mean / observed.exposure), _outcomes(fits)
     coefficients = _coefficients(design, whole.terms, counts, log_rate, table, columns, _LOG_RATE)
     if law.zero_part and law.log_odds is not None and design.zero:

@@ -23,6 +23,7 @@ from simcount.data.frames import (
     refuse_rows,
     row_name,
 )
+from simcount.data.grouping import cluster_codes
 from simcount.data.strata import with_gaps_labelled
 from simcount.data.zero_formula import log_odds_offset, with_zero_part
 from simcount.errors import InputError, counted, listing, suggestion
@@ -153,7 +154,12 @@ class Roles:
                 f"{parsed.outcome.text!r} is the outcome, so it cannot also be a term or the "
                 "exposure: a new row's forecast would need its own count."
             )
-        return cls(parsed, exposure, cluster, variants)
+        if parsed.grouping and cluster not in (None, parsed.grouping):
+            raise InputError(
+                f"cluster = {cluster!r} is not supported together with a random intercept for "
+                f"another column, {parsed.grouping!r}."
+            )
+        return cls(parsed, exposure, cluster or parsed.grouping, variants)
 
     @property
     def covariates(self) -> list[str]:
@@ -285,6 +291,8 @@ def with_zero_design(rows: Rows, zero: Design, learnt: Learnt, observed: Observe
 def encode(design: Design, learnt: Learnt, observed: Observed, cluster: str | None) -> Rows:
     """An empty `learnt` learns from these rows."""
     rows = Rows(_matrix(design, learnt, observed), observed.exposure)
-    if cluster and cluster in observed.columns:
+    if grouping := design.formula.grouping:
+        rows = replace(rows, cluster=cluster_codes(grouping, observed.columns, learnt))
+    elif cluster and cluster in observed.columns:
         rows = replace(rows, cluster=as_labels(observed.columns[cluster]).codes)
     return with_zero_design(rows, design.zero, learnt, observed) if design.zero else rows

@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
+from simcount.errors import counted
 from simcount.families import stated
 from simcount.kernels.joint.batch import NO_ZEROS, SIZE_ZERO
 from simcount.models.base import Fitted
 from simcount.models.joint import JointFits
+from simcount.models.mixed import MixedFits
 
 _ZERO_PARTS = {"zero_inflation": "extra zeros", "hurdle": "hurdle"}
 
@@ -41,6 +45,9 @@ def describe_model(fits: Fitted) -> tuple[str, list[str]]:
         title += f" with {_ZERO_PARTS[key]} ~ {getattr(options, key).strip().lstrip('~ ')}"
     if isinstance(fits, JointFits):
         facts += _boundaries(fits)
+    if isinstance(fits, MixedFits):
+        clusters = counted(len(np.unique(fits.problem.cluster[0])), "cluster")
+        facts.append(f"{clusters} with sd {fits.cluster_sd[0]:.4g}")
     if options.firth:
         facts.append("Firth estimates")
     if options.covariance != "model":

@@ -93,7 +93,8 @@ def main(arguments: Namespace) -> None:
 
     by = arguments.total_by
     file = open_table(arguments.new, [*roles.predictors, *filter(None, [by])], arguments)
-    clusters = [roles.cluster] if roles.cluster and (by or arguments.total) else []
+    needed = by or arguments.total or (roles.formula.grouping and file.has(roles.formula.grouping))
+    clusters = [roles.cluster] if roles.cluster and needed else []
     new = file.frame([*roles.predictors, *clusters], roles.labels, like=data)
     forecast = fitted.predict(new, arguments.procedure, seed=arguments.seed)
     counts, groups = _outcomes(file, roles, data), None

@@ -4,10 +4,19 @@ import math
 from functools import partial
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    PrivateAttr,
+    Tag,
+    model_validator,
+)
 
 from simcount import limits
 from simcount.config.schema import Count, Positive, Size, Table, checked, within
+from simcount.errors import InputError
 from simcount.families import FAMILIES, PARAMETERS, Family, dispersion_given, known_family
 from simcount.families.law import ZeroPart
 
@@ -35,6 +44,7 @@ class ModelOptions(Table):
     )
     firth: bool = Field(False, description="Bias-reduced Poisson estimates, finite always.")
     inference: Inference = Field("adjusted", description=_INFERENCE)
+    _grouping: str | None = PrivateAttr(None)
 
     @model_validator(mode="before")
     @classmethod
@@ -65,6 +75,32 @@ class ModelOptions(Table):
             )
         return self
 
+    def with_random_intercept(self, column: str | None) -> Self:
+        """These options for a formula that has (1 | column), if it has."""
+        if column is None:
+            return self
+        unsupported = {
+            str(self.zero_part): self.zero_part,
+            f"family = {self.family!r}": self.counts.power != 2 or self.counts.log_pmf,
+            "firth = true": self.firth,
+            f"cluster = {self.cluster!r}": self.cluster,
+            f"covariance = {self.covariance!r}": self.covariance not in ("model", "observed"),
+            "inference = 'score'": self.inference == "score",
+        }
+        for what in (what for what, given in unsupported.items() if given):
+            raise InputError(
+                f"{what} is not supported together with a random intercept, (1 | {column}). "
+                "Remove one of them."
+            )
+        options = self.model_copy()
+        options._grouping = column
+        return options
+
+    @property
+    def grouping(self) -> str | None:
+        """The column of the random intercept."""
+        return self._grouping
+
     @property
     def robust(self) -> bool:
         """Whether the covariance comes from the residuals, and not from the family's variance."""
@@ -85,7 +121,7 @@ class ModelOptions(Table):
     def has_one_size(self) -> bool:
         """Whether every row is negative binomial with the same size, which may be inf."""
         family = self.counts
-        return family.power == 2 and not (family.log_pmf or self.zero_part)
+        return family.power == 2 and not (family.log_pmf or self.zero_part or self.grouping)
 
     @property
     def given_dispersion(self) -> float:

@@ -24,6 +24,7 @@ from simcount.data.expressions import (
     in_python_spelling,
     parse_expression,
 )
+from simcount.data.grouping import split_random_intercept
 from simcount.errors import InputError
 
 Term = tuple[Expression, ...]  # a product; the intercept is the empty one
@@ -37,11 +38,12 @@ class Formula:
     offsets: tuple[Expression, ...]
     written: tuple[str, ...] = ()  # every column that the text names
     zero: "Formula | None" = None  # of a model's zero part
+    grouping: str | None = None  # the column of its random intercept
 
     @property
     def removed(self) -> tuple[str, ...]:
         """The columns that are named only to be taken out."""
-        used = (*self.covariates, *(self.outcome.variables if self.outcome else ()))
+        used = (*self.covariates, self.grouping, *(self.outcome.variables if self.outcome else ()))
         return tuple(name for name in self.written if name not in used)
 
     @functools.cached_property
@@ -69,7 +71,8 @@ class Formula:
         if () not in self.terms:
             terms.insert(0, "0")
         offsets = [f"offset({offset.text})" for offset in self.offsets]
-        return " + ".join((terms or ["1"]) + offsets)
+        random = [f"(1 | {column(self.grouping).spelt})"] if self.grouping else []
+        return " + ".join((terms or ["1"]) + offsets + random)
 
     def exposure(self, columns: Columns, given: Floats) -> Floats:
         """The given exposure, times the exponential of every offset."""
@@ -121,8 +124,8 @@ def _refuse_unlike_r(text: str, tokens: list[Token]) -> None:
     words = [token.token if token.kind != Token.Kind.NAME else "name" for token in tokens]
     if "|" in words or "||" in words:
         raise InputError(
-            f"The formula {text!r} has a | outside I(). There are no random effects or "
-            "second parts. For dependence within groups, name the column as the cluster."
+            f"The formula {text!r} has a | outside I(). Write a random intercept in brackets, as "
+            "(1 | column), and give the terms of a zero part as zero_inflation or hurdle."
         )
     split = next((place for place, word in enumerate(words) if word.startswith("~")), 0)
     if sum(word not in "()" for word in words[:split]) > 1:
@@ -232,6 +235,13 @@ def parse_formula(
     is_boolean: Callable[[str], bool] = lambda name: False,
 ) -> Formula:
     """A `.` stands for the available columns that are not taken for another purpose."""
+    fixed, grouping = split_random_intercept(text)
+    if grouping:
+        rest = parse_formula(fixed, available, [*taken, grouping], is_boolean)
+        if rest.outcome and grouping in rest.outcome.variables:
+            raise InputError(f"{grouping!r} is the outcome, so it cannot also name the clusters.")
+        written = tuple(dict.fromkeys([*rest.written, grouping]))
+        return replace(rest, text=text, written=written, grouping=grouping)
     if "pi" in available:
         # A column of that name is not the constant.
         text = re.sub(

@@ -26,6 +26,8 @@ def with_zero_part(
         zero = parse_formula(terms, available, [*taken, *outcomes], is_boolean)
     except InputError as error:
         raise InputError(f"{key}: {error}") from None
+    if formula.grouping or zero.grouping:
+        raise InputError(f"{key} is not supported together with a random intercept.")
     if zero.outcome is not None:
         raise InputError(f"{key} = {text!r} has an outcome. Give only its terms, as in 'x + g'.")
     if formula.outcome and formula.outcome.key in (*zero.factors, *zero.covariates):

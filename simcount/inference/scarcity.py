@@ -15,7 +15,7 @@ def too_little(fits: Fitted) -> str | None:
     """A sentence on what the first fit lacks, if it lacks anything."""
     exposed, terms = fits.rows.exposure[0] > 0, fits.terms
     rows, events, lacks = int(exposed.sum()), int(fits.y[0].sum()), []
-    one_size = fits.options.has_one_size
+    one_size = fits.options.has_one_size or fits.options.grouping
     fewest = FEWEST_ROWS if one_size else FEWEST_JOINT_ROWS
     for_terms = f"for {counted(terms, 'term')}"
     if rows < (needed := max(fewest, ROWS_PER_TERM * terms)):

@@ -8,10 +8,11 @@ from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
-from simcount.arrays import Bools, Floats
+from simcount.arrays import Bools, Floats, Ints
 from simcount.config.models import ModelOptions
 from simcount.distributions.base import Distribution
 from simcount.distributions.nodes import Nodes
+from simcount.distributions.zeros import draw_from
 from simcount.errors import FitError
 from simcount.families import Family
 from simcount.families.law import Law
@@ -70,6 +71,19 @@ class Fitted(ABC):
         """The same model on other data, without any robust covariance."""
         covariance = "quasi" if self.options.covariance == "quasi" else "model"
         return self.of(self.options.model_copy(update={"covariance": covariance}), rows, y)
+
+    def simulated(self, rng: np.random.Generator, samples: int) -> Floats:
+        """New counts from the first fit, at its training rows."""
+        return draw_from(self.law(self.rows).take(np.zeros(samples, np.int64)), rng)
+
+    @property
+    def as_node(self) -> Floats:
+        """The estimates as a node's `coef`: all the parameters but the dispersion."""
+        return self.estimates.coef
+
+    def effect_variance(self, rows: Rows, groups: Sequence[Ints] | None = None) -> Floats | float:
+        """What would still be unknown of each row's or group's log mean, given the parameters."""
+        return 0.0
 
     def once(self, compute: Callable[[Self], Value]) -> Value:
         """Share one computation between all that need it."""

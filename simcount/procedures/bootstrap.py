@@ -16,12 +16,12 @@ class BootstrapForecaster(Forecaster):
     def prepare(self) -> None:
         fitted, refits = self.fits.estimates, self.spec.refits
         limits.DRAWN.check(refits * fitted.coef.shape[1], "refits")
-        coef = fitted.coef[:, None].repeat(refits, axis=1)
+        coef = self.fits.as_node[:, None].repeat(refits, axis=1)
         dispersion = fitted.dispersion[:, None].repeat(refits, axis=1)
         kept = np.zeros(len(self.fits), np.int64)
         for replicate, refitted in parametric_refits(self.fits, self.streams, refits):
             slots = slice(kept[replicate], kept[replicate] + len(refitted))
-            coef[replicate, slots] = refitted.estimates.coef
+            coef[replicate, slots] = refitted.as_node
             dispersion[replicate, slots] = refitted.estimates.dispersion
             kept[replicate] = slots.stop
         self.failed, self.refits_dropped = kept == 0, refits - kept

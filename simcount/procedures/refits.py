@@ -6,7 +6,6 @@ import numpy as np
 
 from simcount import limits
 from simcount.arrays import Floats
-from simcount.distributions.zeros import draw_from
 from simcount.models.base import Fitted
 from simcount.streams import Streams
 
@@ -15,8 +14,7 @@ NO_REFIT = "No parametric refit had a valid estimate."
 
 
 def counts_from_fit(fits: Fitted, replicate: int, rng: np.random.Generator, samples: int) -> Floats:
-    one = fits.take(slice(replicate, replicate + 1))
-    counts = draw_from(one.law(one.rows).take(np.zeros(samples, np.int64)), rng)
+    counts = fits.take(slice(replicate, replicate + 1)).simulated(rng, samples)
     # They are fitted again, so they must stay within the support.
     return np.minimum(counts, limits.SUPPORT.most, out=counts)
 

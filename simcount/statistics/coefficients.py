@@ -152,9 +152,13 @@ def power_above(scene: Scene, found: Reported, known: Known) -> Floats:
 @_of_fits
 def mean_coverage(scene: Scene, fits: Fitted, known: Known) -> RowValues | None:
     """Share of test rows whose true mean lies in the confidence interval for the mean."""
-    if known.mean is None:
+    true = known.mean
+    if fits.options.grouping and known.distribution:
+        # It estimates a seen cluster's own mean, effect and all.
+        true = known.distribution.mean
+    if true is None:
         return None
-    distance = np.log(np.maximum(known.mean, 1e-300) / np.maximum(scene.mean, 1e-300))
+    distance = np.log(np.maximum(true, 1e-300) / np.maximum(scene.mean, 1e-300))
     deviates = inference(fits).mean_deviates(scene.estimation[0].rows, distance)
     return RowValues((np.abs(deviates) <= _critical(scene)) | (distance == 0))
 

@@ -13,6 +13,7 @@ from simcount.config.population import EXPOSURE
 from simcount.data.columns import as_labels
 from simcount.data.design import Design
 from simcount.data.expressions import Learnt, parse_expression
+from simcount.data.grouping import cluster_codes
 from simcount.data.zero_formula import log_odds_offset
 from simcount.distributions.base import Distribution, IntervalsOnly
 from simcount.errors import InputError
@@ -145,6 +146,8 @@ class Block:
         )
         _refuse_unless_finite(f"models.{label}.formula", design, x, exposure)
         cluster = as_labels(columns[model.cluster]).codes if model.cluster else None
+        if model.grouping:
+            cluster = cluster_codes(model.grouping, columns, learnt)
         if design.zero is None:
             return Rows(x, exposure, cluster)
         z = design.zero.matrix(columns, shape, learnt)

@@ -10,7 +10,7 @@ from simcount import limits
 from simcount.analysis.protocols import load
 from simcount.config.grid import Cell, axes, cells
 from simcount.config.models import Custom, Integrated, Model, Plugin
-from simcount.config.population import EXPOSURE
+from simcount.config.population import CLUSTER, EXPOSURE
 from simcount.config.schema import checked, plain
 from simcount.config.settings import SAMPLES, Methods, Settings
 from simcount.data.design import ZERO, Design, TermKey
@@ -21,6 +21,7 @@ from simcount.data.strata import levels_of
 from simcount.data.zero_formula import with_zero_part
 from simcount.errors import InputError
 from simcount.kernels.fitting.batch import STATUSES
+from simcount.procedures.mixed import refuse_unless_suited
 from simcount.results.dataset import DIMENSIONS, PRECISION, SUFFIXES
 from simcount.results.summary import TALLIES, Layout
 from simcount.statistics import STATISTICS, chosen
@@ -158,6 +159,11 @@ class _Planner:
                 for label, model in models.items()
                 if isinstance(model, Model)
             }
+            for label, formula in formulas.items():
+                with _under(f"models.{label}: "):
+                    models[label] = models[label].with_random_intercept(formula.grouping)
+                    for procedure in procedures.values():
+                        refuse_unless_suited(procedure, models[label])
             self._methods[which] = _Loaded(models, procedures, functions, formulas)
         return self._methods[which]
 
@@ -195,7 +201,8 @@ class _Planner:
         methods = [self.methods(cell) for cell in self.grid]
         models = [model for own in methods for model in own.models.values()]
         formulas = [formula for own in methods for formula in own.formulas.values()]
-        clusters = {m.cluster for m in models if isinstance(m, Model) and m.cluster}
+        named = (m.cluster or m.grouping for m in models if isinstance(m, Model))
+        clusters = set(filter(None, named))
         wanted = {name for e in expressions for name in e.variables} | clusters
         wanted |= {name for formula in formulas for name in formula.covariates}
         wanted |= {name for p in populations if p.table for name in p.table.columns}
@@ -213,13 +220,16 @@ class _Planner:
             limits.DRAWN.check(
                 terms * getattr(spec, "draws", getattr(spec, "refits", 0)), f"procedures.{name}"
             )
-        if (cluster := model.cluster) and any(cluster not in t.example for t in truths.values()):
+        key, cluster = ("formula", model.grouping) if model.grouping else ("cluster", model.cluster)
+        if cluster and any(cluster not in truth.example for truth in truths.values()):
             raise InputError(
-                f"models.{label}.cluster: there is no column {cluster!r}. A truth with "
+                f"models.{label}.{key}: there is no column {cluster!r}. A truth with "
                 "clusters has 'cluster'."
             )
         with _under("truth.", cell):
-            true = estimands(truths["train"], design, model.exposure, model.zero_part)
+            clusters = cell.populations["train"].clusters
+            sd = clusters.sd if clusters and model.grouping == CLUSTER else 0.0
+            true = estimands(truths["train"], design, model.exposure, model.zero_part, sd)
         names = self._spelt(design.keys, design.names)
         if design.zero:
             names += [ZERO + name for name in self._spelt(design.zero.keys, design.zero.names)]

@@ -22,6 +22,8 @@ _USERS_CODE = 0.005
 
 
 def _fit_seconds(model: Model, rows: int, terms: int) -> float:
+    if model.grouping:
+        return 2e-5 + rows * (3e-6 + 2e-8 * terms**2) * (1 + model.estimates_size)
     if not model.has_one_size:
         return 2e-5 + rows * (1e-6 + 5e-9 * terms**2)
     return (1e-6 + rows * (1e-8 + 2e-10 * terms**2)) * (5 if model.estimates_size else 1)

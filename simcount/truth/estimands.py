@@ -1,7 +1,8 @@
-"""What a model's coefficients estimate, when it or the truth has a zero part.
+"""What a model's coefficients estimate, when it has a random intercept, or there is a zero part.
 
 A model of the zeros sees the truth's count part. Any other model sees the expected count, which
-extra zeros lower and a hurdle bends.
+extra zeros lower and a hurdle bends. A random intercept is centred on the median cluster, which is
+below the mean one.
 """
 
 import math
@@ -14,6 +15,7 @@ from simcount.arrays import Floats
 from simcount.data.columns import Columns
 from simcount.data.design import Design
 from simcount.families.law import ZeroPart
+from simcount.truth.coefficients import TrueCoefficients
 from simcount.truth.projection import TrueValues, true_values
 from simcount.truth.sample import Truth
 
@@ -35,12 +37,14 @@ def _none(design: Design) -> TrueValues:
     return TrueValues(np.full(len(design.names), np.nan))
 
 
-def _of_expected_count(truth: Truth, design: Design, uses_exposure: bool) -> TrueValues:
+def _of_expected_count(
+    truth: Truth, counts: TrueCoefficients, design: Design, uses_exposure: bool
+) -> TrueValues:
     assert truth.zeros
     zeros = truth.zeros.coefficients
     if truth.zeros.kind == "hurdle":
         return _none(design)
-    lowered = truth.coefficients.raised_by(float(log_expit(-zeros.coefficient(frozenset()))))
+    lowered = counts.raised_by(float(log_expit(-zeros.coefficient(frozenset()))))
     found = true_values(lowered, design, uses_exposure, truth.probe)
     moving = {
         name
@@ -58,11 +62,17 @@ def _of_expected_count(truth: Truth, design: Design, uses_exposure: bool) -> Tru
 
 
 def estimands(
-    truth: Truth, design: Design, uses_exposure: bool, zero_part: ZeroPart | None
+    truth: Truth,
+    design: Design,
+    uses_exposure: bool,
+    zero_part: ZeroPart | None,
+    cluster_sd: float = 0.0,
 ) -> Estimands:
+    """`cluster_sd` is that of the true effects for which the model has a random intercept."""
+    true = truth.coefficients.raised_by(-(cluster_sd**2) / 2) if cluster_sd else truth.coefficients
     if design.zero is None and truth.zeros:
-        return Estimands(_of_expected_count(truth, design, uses_exposure), None)
-    counts = true_values(truth.coefficients, design, uses_exposure, truth.probe)
+        return Estimands(_of_expected_count(truth, true, design, uses_exposure), None)
+    counts = true_values(true, design, uses_exposure, truth.probe)
     if design.zero is None:
         return Estimands(counts, None)
     # Without any such zeros the log odds are minus infinity, which no estimate is near.

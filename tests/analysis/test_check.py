@@ -310,7 +310,7 @@ def test_a_boolean_keeps_its_words():
 
 @pytest.mark.parametrize(
     ("formula", "words"),
-    [("n ~ age + n", "'n' is the outcome"), ("n ~ age + (1|policy)", "as the cluster")],
+    [("n ~ age + n", "'n' is the outcome"), ("n ~ age + (age|policy)", "Random slopes")],
 )
 def test_formulas_that_cannot_forecast(formula, words):
     with pytest.raises(InputError, match=words):

@@ -164,7 +164,7 @@ def test_a_formula_cannot_run_code(attack, tmp_path):
         ("poly(age, 1e9)", "limit"),
         ("log(poly(age, 2))", "must stand alone"),
         ("log(years, 2)", "takes 1 plain argument"),
-        ("age | region", "no random effects"),
+        ("age | region", "random intercept in brackets"),
         ("I(9**9**9**9 * age)", "must be finite"),
         ("relevel(factor(band), ref=2)", 'a position. For the level, write "2"'),
         ("factor(band, levels=c(0, 1))", "leave out '2'"),

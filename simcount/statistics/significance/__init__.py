@@ -10,9 +10,14 @@ from simcount.statistics.significance.dispersion import dispersion_test
 from simcount.statistics.significance.frequencies import frequency_tests
 from simcount.statistics.significance.general import general_group_z, general_tests
 from simcount.statistics.significance.given import given_group_z, given_tests
+from simcount.statistics.significance.mixed import mixed_group_z, mixed_tests
 from simcount.statistics.significance.total import total_test
 
 TESTS = ("total", "zeros", "frequencies", "dispersion")
+
+
+def _is_mixed(scene: Scene) -> bool:
+    return any(estimation.fits.options.grouping for estimation in scene.estimation)
 
 
 def _is_general(scene: Scene) -> bool:
@@ -29,6 +34,8 @@ def z_by_group(scene: Scene, codes: Ints, groups: int) -> Floats | None:
     """For each group's total, as (groups, replicates)."""
     if forecast := _given(scene):
         return given_group_z(scene, forecast, codes, groups)
+    if _is_mixed(scene):
+        return mixed_group_z(scene, codes, groups)
     if _is_general(scene):
         return general_group_z(scene, codes, groups)
     if scene.dispersion is None:
@@ -40,6 +47,8 @@ def run_tests(scene: Scene) -> Floats | None:
     """z and the p-value, as (2, tests, replicates)."""
     if forecast := _given(scene):
         return np.stack(given_tests(scene, forecast), axis=1)
+    if _is_mixed(scene):
+        return np.stack(mixed_tests(scene), axis=1)
     if _is_general(scene):
         return np.stack(general_tests(scene), axis=1)
     if scene.dispersion is None:

@@ -1,0 +1,1 @@
+"""Counts whose log means share a normal effect within each cluster."""
