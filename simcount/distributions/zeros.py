@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from simcount.arrays import Floats
+from simcount.arrays import Bools, Floats
 from simcount.distributions.base import Distribution, Surveyed
 from simcount.distributions.mixture import Mixture, draw_counts
 from simcount.families.law import Law
@@ -43,12 +43,20 @@ class ZeroModified(Surveyed):
     def _counts(self) -> Distribution:
         return self.counts.hurried() if self.quick else self.counts
 
+    def _within(self, probability: Floats) -> tuple[Bools, Floats]:
+        """Which quantiles are 0, and for the others their probability among the counts."""
+        is_zero = probability <= self.zero + 1e-12 * probability
+        within = 1 - (1 - probability) / np.maximum(self.scale, 1e-300)
+        return is_zero, np.where(is_zero, 0.01, within.clip(1e-300, _ALMOST_ONE))
+
+    def quantile(self, probabilities: Floats) -> Floats:
+        is_zero, within = self._within(probabilities)
+        return np.where(is_zero, 0, self._counts.quantile(within).clip(1))
+
     def answer(self, questions: Survey) -> None:
         scale, asked, scored = self.scale, len(questions.probability), len(questions.rps) > 0
         at_zero = self._counts.survey((), [0.0], rps=scored)
-        is_zero = questions.probability <= self.zero + 1e-12 * questions.probability
-        within = 1 - (1 - questions.probability) / np.maximum(scale, 1e-300)
-        within = np.where(is_zero, 0.5, within.clip(1e-300, _ALMOST_ONE))
+        is_zero, within = self._within(questions.probability)
         found = self._counts.survey(within, questions.counts[asked:], rps=scored)
         found.counts[:asked][is_zero] = 0
 

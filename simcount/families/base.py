@@ -62,6 +62,7 @@ class Family:
         """Random counts, if the family knows a quicker way than inverting its cdf."""
         return None
 
-    def log_zero(self, mean: Floats, dispersion: Floats) -> Floats:
-        """log P(Y = 0)."""
-        return np.log(np.maximum(self.cdf(np.zeros(1), mean, dispersion), 1e-300))
+    def zero(self, mean: Floats, dispersion: Floats) -> tuple[Floats, Floats]:
+        """P(Y = 0) and P(Y > 0)."""
+        chance = self.cdf(np.zeros(1), mean, dispersion)
+        return chance, 1 - chance

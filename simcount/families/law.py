@@ -11,10 +11,10 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-from scipy.special import expit
 
 from simcount.arrays import Floats
 from simcount.families.base import Family
+from simcount.kernels.joint.chances import logistic
 
 ZeroPart = Literal["zero_inflation", "hurdle"]
 # A truncated count no longer depends on its size once the family passes 0 this seldom. Going
@@ -42,27 +42,32 @@ class Law:
         )
 
     @cached_property
-    def _passing(self) -> Floats:
-        """The chance that the family's count is above 0."""
-        return -np.expm1(self.family.log_zero(self.count_mean, self.dispersion))
+    def family_zero(self) -> tuple[Floats, Floats]:
+        """The chances that the family's count is 0, and that it is not."""
+        return self.family.zero(self.count_mean, self.dispersion)
+
+    @cached_property
+    def zero_part_chances(self) -> tuple[Floats, Floats]:
+        """Of a zero from the zero part, and of none."""
+        if self.log_odds is None:
+            return np.zeros(self.count_mean.shape), np.ones(self.count_mean.shape)
+        return logistic(np.broadcast_to(self.log_odds, self.count_mean.shape))
 
     @cached_property
     def scale(self) -> Floats:
-        if self.log_odds is None:
-            return np.ones(self.count_mean.shape)
-        kept = expit(-self.log_odds)
-        if self.zero_part == "hurdle":
-            # A row with no exposure has no count, hurdle or not.
-            return kept * (self.count_mean > 0) / np.maximum(self._passing, 1e-300)
-        return np.broadcast_to(kept, self.count_mean.shape)
+        kept = self.zero_part_chances[1]
+        if self.zero_part != "hurdle":
+            return kept
+        # A row with no exposure has no count, hurdle or not.
+        return kept * (self.count_mean > 0) / np.maximum(self.family_zero[1], 1e-300)
 
     @cached_property
     def zero(self) -> Floats:
         """P(Y = 0)."""
+        extra, kept = self.zero_part_chances
         if self.zero_part == "hurdle":
-            return np.where(self.count_mean > 0, expit(self.log_odds), 1)
-        counts = np.exp(self.family.log_zero(self.count_mean, self.dispersion))
-        return counts if self.log_odds is None else expit(self.log_odds) + self.scale * counts
+            return np.where(self.count_mean > 0, extra, 1)
+        return extra + kept * self.family_zero[0]
 
     @cached_property
     def mean(self) -> Floats:
@@ -83,9 +88,12 @@ class Law:
             return None
         if self.zero_part != "hurdle":
             return self.count_mean, np.broadcast_to(inverse_size, self.scale.shape), self.scale
+        passing = self.family_zero[1]
+        if passing.min(initial=1) >= _RAREST:
+            return self.count_mean, np.broadcast_to(inverse_size, passing.shape), self.scale
         # Raising the mean and the size together leaves the truncated count as it was.
-        lift = np.maximum(_RAREST / np.maximum(self._passing, 1e-300), 1)
-        scale = np.where(lift > 1, self.scale * self._passing / -np.expm1(-_RAREST), self.scale)
+        lift = np.maximum(_RAREST / np.maximum(passing, 1e-300), 1)
+        scale = np.where(lift > 1, self.scale * passing / -np.expm1(-_RAREST), self.scale)
         return self.count_mean * lift, inverse_size / lift, scale
 
     def positive_masses(self) -> Iterator[tuple[Floats, Floats]]:

@@ -5,6 +5,7 @@ from scipy.special import betaincc
 
 from simcount.arrays import Floats
 from simcount.families.base import SIZE, Family, Parameter
+from simcount.kernels.joint.chances import negative_binomial_zero
 
 
 class NegativeBinomial(Family):
@@ -22,6 +23,5 @@ class NegativeBinomial(Family):
         inverse = np.maximum(self.inverse_size(mean, dispersion), 1e-14)
         return betaincc(counts + 1, 1 / inverse, inverse * mean / (1 + inverse * mean))
 
-    def log_zero(self, mean: Floats, dispersion: Floats) -> Floats:
-        inverse = np.maximum(self.inverse_size(mean, dispersion), 1e-100)
-        return -np.log1p(inverse * mean) / inverse
+    def zero(self, mean: Floats, dispersion: Floats) -> tuple[Floats, Floats]:
+        return negative_binomial_zero(mean, self.inverse_size(mean, dispersion))

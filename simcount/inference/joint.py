@@ -22,8 +22,8 @@ from simcount.inference.wald import (
 from simcount.kernels.design import means
 from simcount.kernels.fitting.batch import BOUNDARY, FAILED, RANK_DEFICIENT
 from simcount.kernels.joint.batch import fit_batch
-from simcount.kernels.joint.likelihood import HURDLE, Samples
 from simcount.kernels.joint.probe import row_derivatives
+from simcount.kernels.joint.terms import HURDLE, Samples
 from simcount.models.covariance import matrix_power
 from simcount.models.joint import JointFits, by_parameter, samples_of
 from simcount.models.rows import Rows, sum_by

@@ -17,7 +17,7 @@ from simcount.distributions.nodes import Nodes
 from simcount.inference.components import for_forecasts
 from simcount.inference.size import POISSON_MASS
 from simcount.kernels.joint.batch import Peaks, fit_batch
-from simcount.kernels.joint.likelihood import HURDLE, NO_ZERO_PART, Likelihood, Samples
+from simcount.kernels.joint.terms import HURDLE, NO_ZERO_PART, Likelihood, Samples
 from simcount.models.covariance import matrix_power
 from simcount.models.fits import Fits
 from simcount.models.joint import JointFits, moved_by_likelihood, samples_of

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
-from scipy.special import expit
 
 from simcount.arrays import Bools, Floats, Ints
 from simcount.config.models import ModelOptions
@@ -16,11 +15,11 @@ from simcount.errors import FitError
 from simcount.families.law import Law
 from simcount.kernels.design import means
 from simcount.kernels.fitting.batch import BOUNDARY, Estimates
-from simcount.kernels.joint import likelihood as kinds
+from simcount.kernels.joint import terms as kinds
 from simcount.kernels.joint.batch import Peaks, fit_batch
 from simcount.kernels.joint.foreign import address_of
-from simcount.kernels.joint.likelihood import Likelihood, Samples
 from simcount.kernels.joint.probe import reaches, row_derivatives
+from simcount.kernels.joint.terms import Likelihood, Samples
 from simcount.models.base import Fitted
 from simcount.models.covariance import matrix_power
 from simcount.models.joint_existence import confirm_existence, why_no_peak
@@ -148,6 +147,12 @@ class JointFits(Fitted):
         return by_parameter(rows, first)
 
     def law(self, rows: Rows) -> Law:
+        """The latest is kept, since a sample's mean, gradient and forecast all start from it."""
+        if self._computed.get(Rows) is not rows:
+            self._computed[Rows], self._computed[Law] = rows, self._law(rows)
+        return cast(Law, self._computed[Law])
+
+    def _law(self, rows: Rows) -> Law:
         coef, terms, log_odds = self.estimates.coef, rows.x.shape[1], None
         if rows.z is not None:
             log_odds = (coef[:, None, terms:] @ rows.z)[:, 0]
@@ -167,15 +172,14 @@ class JointFits(Fitted):
         law = self.law(rows)
         by_row = np.zeros((3, *law.count_mean.shape))
         by_row[0] = 1
-        if law.log_odds is not None:
-            by_row[1] = -expit(law.log_odds)
+        by_row[1] = -law.zero_part_chances[0]
         if law.zero_part == "hurdle":
             # The mean is divided by 1 - P(0), and log P(0) is the family's likelihood of a zero.
             zeros = samples_of(Rows(rows.x, rows.exposure), np.zeros(by_row.shape[1:]))
             alone = self.likelihood._replace(zero_part=kinds.NO_ZERO_PART)
             point = np.c_[self.estimates.coef[:, : rows.x.shape[1]], self.estimates.dispersion]
-            log_zero = law.family.log_zero(law.count_mean, law.dispersion).clip(-700, -1e-300)
-            by_row += row_derivatives(zeros, alone, point)[0] / np.expm1(-log_zero)
+            zero, passing = law.family_zero
+            by_row += row_derivatives(zeros, alone, point)[0] * (zero / passing.clip(1e-300))
         return by_parameter(rows, by_row)
 
     def row_laws(self, rows: Rows, nodes: Nodes) -> RowLaws:

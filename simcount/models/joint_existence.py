@@ -9,7 +9,7 @@ from simcount.errors import FitError, counted, listing
 from simcount.kernels.fitting.basis import dependencies
 from simcount.kernels.fitting.batch import BOUNDARY, RANK_DEFICIENT, SEPARATED
 from simcount.kernels.joint.batch import CERTAIN_ZEROS, UNBOUNDED, Peaks
-from simcount.kernels.joint.likelihood import HURDLE, Likelihood, Samples
+from simcount.kernels.joint.terms import HURDLE, Likelihood, Samples
 from simcount.models.existence import find_separation, involved, why_no_estimate
 
 _HUGE = 1e5

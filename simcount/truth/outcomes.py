@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit
 
 from simcount.arrays import Floats
 from simcount.config.population import Population
@@ -39,7 +38,7 @@ def draw_outcomes(law: Law, effects: Effects | None, source: Source) -> Floats:
         drawn = law if law.zero_part == "hurdle" else replace(law, zero_part=None, log_odds=None)
         counts = np.minimum(distribution_of(drawn).quantile(uniform)[0], LARGEST_MEAN)
     if law.zero_part == "zero_inflation":
-        counts *= source("(zeros)").random(shape) >= expit(law.log_odds)
+        counts *= source("(zeros)").random(shape) >= law.zero_part_chances[0]
     return counts
 
 

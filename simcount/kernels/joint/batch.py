@@ -10,7 +10,8 @@ from simcount.kernels.fitting.basis import orthonormalize
 from simcount.kernels.fitting.batch import BOUNDARY, FAILED, OK, RANK_DEFICIENT, SEPARATED
 from simcount.kernels.jit import any_integer, kernel, routine
 from simcount.kernels.joint.climb import Climber, Problem, climb, new_climber
-from simcount.kernels.joint.likelihood import (
+from simcount.kernels.joint.search import search
+from simcount.kernels.joint.terms import (
     HURDLE,
     Data,
     Likelihood,
@@ -20,7 +21,6 @@ from simcount.kernels.joint.likelihood import (
     new_data,
     new_terms,
 )
-from simcount.kernels.joint.search import search
 from simcount.kernels.linalg import add_multiple, combine, dot, fill, rescale, set_identity, whiten
 
 # What can be at a limit, as bits. The first three are valid fits, and the rest are separation.
@@ -135,10 +135,7 @@ def _fit_batch(
             total = dot(raw.y, raw.used)
             if refusal == OK and total == 0.0:
                 refusal = SEPARATED
-            _, _, y, offset, zero_offset, used, counted, tally, rows, counted_rows = raw
-            data = Data(
-                room.x, room.z, y, offset, zero_offset, used, counted, tally, rows, counted_rows
-            )
+            data, y = Data(room.x, room.z, *raw[2:]), raw.y
             unit = (dot(y, y) / total) ** (1.0 - model.power)
             problem = Problem(data, model, unit, not math.isnan(given))
         out.status[fit], out.limits[fit] = refusal, COUNTS_UNBOUNDED * (refusal == SEPARATED)

@@ -13,7 +13,8 @@ import numpy as np
 
 from simcount.arrays import Floats
 from simcount.kernels.jit import routine
-from simcount.kernels.joint.likelihood import INFLATED, Data, Likelihood, Terms, evaluate
+from simcount.kernels.joint.likelihood import evaluate
+from simcount.kernels.joint.terms import INFLATED, Data, Likelihood, Terms
 from simcount.kernels.linalg import (
     add_dots,
     add_products,

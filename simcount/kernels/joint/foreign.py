@@ -51,7 +51,7 @@ def _in_log_mean(address: int, y: float, mean: float, a: float) -> tuple[float, 
 
 @routine
 def differences(out: Any, address: int, y: Floats, mean: Floats, a: float, power: float) -> None:
-    """Fill in `likelihood.CountTerms`."""
+    """Fill in `terms.CountTerms`."""
     for i in range(len(y)):
         step = _STEP * (a + max(mean[i], 1.0) ** (1.0 - power))
         # A dispersion cannot be below 0, so near it the three points all lie above.

@@ -6,16 +6,8 @@ import numpy as np
 
 from simcount.arrays import Floats, dense
 from simcount.kernels.jit import any_integer, kernel, routine
-from simcount.kernels.joint.likelihood import (
-    Data,
-    Likelihood,
-    Samples,
-    Terms,
-    evaluate,
-    load,
-    new_data,
-    new_terms,
-)
+from simcount.kernels.joint.likelihood import evaluate
+from simcount.kernels.joint.terms import Data, Likelihood, Samples, Terms, load, new_data, new_terms
 from simcount.kernels.linalg import copy
 
 _MOST_TRIALS = 20
@@ -61,7 +53,7 @@ def _reach(
     drop: float,
     point: Floats,
 ) -> float:
-    """The multiple of `move` that lowers the likelihood by `drop`, within a tenth of its root.
+    """The multiple of `move` that lowers the likelihood by `drop`, to within a few percent.
 
     It is a secant search on the logs of both, which a parabola ends at the first try.
     """
@@ -77,7 +69,7 @@ def _reach(
         last_length, last_excess = length, excess
         low, high = (low, length) if excess > 0.0 else (length, high)
         length = min(length * math.exp(-min(excess / slope, 3.0)), _LONGEST)
-        if abs(excess) < 0.1 or low == _LONGEST:
+        if abs(excess) < 0.2 or low == _LONGEST:
             return length
         if not low < length < high:
             length = math.sqrt(low * high)

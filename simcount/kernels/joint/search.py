@@ -12,7 +12,7 @@ from simcount.arrays import Floats
 from simcount.kernels.elementary import log
 from simcount.kernels.jit import routine
 from simcount.kernels.joint.climb import Climber, Problem, climb
-from simcount.kernels.joint.likelihood import HURDLE, INFLATED, Terms
+from simcount.kernels.joint.terms import HURDLE, INFLATED, Terms
 from simcount.kernels.linalg import cholesky, copy, dot, fill, normal_equations, solve
 
 # Enough to tell peaks apart. Only the highest is climbed to its very top.
