@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from simcount.analysis.many import ManyFits, fit_many
     from simcount.api import check, run
     from simcount.distributions.forecast import Forecast
+    from simcount.report.findings import findings
     from simcount.results.compare import compare
+    from simcount.results.findings import residuals
     from simcount.results.store import load
     from simcount.study.simulate import simulate
     from simcount.study.solve import Solution, solve
@@ -28,10 +30,12 @@ __all__ = [
     "assess",
     "check",
     "compare",
+    "findings",
     "fit",
     "fit_many",
     "load",
     "plot",
+    "residuals",
     "run",
     "simulate",
     "solve",
@@ -46,9 +50,11 @@ _HOMES = {
     "assess": "analysis.assess",
     "check": "api",
     "compare": "results.compare",
+    "findings": "report.findings",
     "fit": "analysis.fit",
     "fit_many": "analysis.many",
     "load": "results.store",
+    "residuals": "results.findings",
     "run": "api",
     "simulate": "study.simulate",
     "solve": "study.solve",

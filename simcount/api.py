@@ -15,7 +15,6 @@ from simcount.analysis.check import Procedures, run_check
 from simcount.analysis.fitted_study import write_fitted_study
 from simcount.analysis.folds import HoldOut
 from simcount.analysis.study_files import check_study_path
-from simcount.report.findings import findings
 from simcount.report.recognition import recognize_own_files
 from simcount.results import store
 from simcount.study.checkpoints import Checkpoints
@@ -40,6 +39,10 @@ def _writable(folder: Path, report: bool) -> Iterator[None]:
         recognize_own_files(folder)
         store.refuse_to_lose_files(folder, report)
         yield
+
+
+def _in_a_terminal(progress: bool | None) -> bool:
+    return sys.stderr.isatty() if progress is None else progress
 
 
 def _write(result: xr.Dataset, folder: Path, report: bool) -> None:
@@ -80,7 +83,7 @@ def run(
     0.7
     """
     plan = plan_study(open_study(study), replications, allow_code)
-    workers, progress = thread_count(workers), sys.stderr.isatty() if progress is None else progress
+    workers, progress = thread_count(workers), _in_a_terminal(progress)
     if out is None:
         return run_plan(plan, None, workers, client, progress)
     refuse_what_cannot_be_saved(plan)
@@ -107,7 +110,7 @@ def check(
     folds: int | None = None,
     cluster: str | None = None,
     time: str | None = None,
-    by: str | None = None,
+    by: str | Sequence[str] | None = None,
     levels: Sequence[float] = (0.95,),
     procedures: Procedures = (),
     categories: Sequence[int] | None = None,
@@ -117,24 +120,24 @@ def check(
     out: str | Path | None = None,
     report: bool = True,
     write_study: str | Path | None = None,
+    progress: bool | None = None,
     overwrite: bool = False,
 ) -> xr.Dataset:
-    """Fit some models, and set in-sample beside held-out calibration.
+    """Compare models on held-out rows, recommend one, and say what is wrong with each.
 
-    `models` lists any of "poisson" and "negbin", which are the default, "nb1", "zero_inflated" and
-    "hurdle". Or it is a dict of labels and options, as in a config.
+    `models` lists any of "poisson", "negbin", "nb1", "zero_inflated" and "hurdle", by default all.
+    Or it is a dict as in a config, whose entries may have their own formula or be your own objects.
 
     Held-out rows are those marked "test" in the column `split`, or the frame `test`, or else each
     of `folds` (5) random parts in turn. Folds keep each level of `cluster` together, or with `time`
-    run forward. `by` names a column to report within. `procedures` are added to `plugin` and
-    `integrated`. `<name>_mcse` is a figure's standard error over rows, and the attribute `findings`
-    says in words what was found. `write_study` is a path for a study of the fitted model.
+    run forward. `by` names one or more columns to report within. `procedures` are added to `plugin`
+    and `integrated`. `simcount.findings` and `simcount.residuals` read the result. `write_study` is
+    a path for a study of the recommended model. `progress` shows a bar, by default in a terminal.
 
     >>> import numpy as np
     >>> counts = np.random.default_rng(1).negative_binomial(2, 0.25, size=2000)
-    >>> result = check("y ~ 1", {"y": counts})
-    >>> result.coverage.sel(procedure="integrated", sample="test").values.round(1).ravel()
-    array([0.7, 1. ])
+    >>> check("y ~ 1", {"y": counts}, models=["poisson", "negbin"]).attrs["recommended"]
+    'negbin'
     """
     if write_study is not None:
         check_study_path(Path(write_study))
@@ -151,14 +154,21 @@ def check(
         if stored is not None and stored.get("kind") != "check":
             raise store.refuse_to_replace(Path(out or ""), "the result of a study")
         result, validation = run_check(
-            formula, data, exposure, hold_out, measuring, procedures, models
+            formula,
+            data,
+            exposure,
+            hold_out,
+            measuring,
+            procedures,
+            models,
+            _in_a_terminal(progress),
         )
-        result.attrs["findings"] = "\n".join(findings(result))
         if stored is not None and stored.get("config") != result.attrs["config"]:
             raise store.refuse_to_replace(Path(out or ""), "the result of a different check")
         if write_study is not None:
             write_fitted_study(
                 validation,
+                result.attrs["recommended"],
                 Path(write_study),
                 json.loads(result.attrs["config"])["levels"],
                 overwrite,

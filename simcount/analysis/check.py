@@ -1,22 +1,27 @@
 """Is a model calibrated on the user's own data, in-sample and held out?"""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
+from tqdm import tqdm
 
-from simcount.analysis.assess import ON_REAL_DATA, real_data_variables
-from simcount.analysis.candidates import Candidates, candidate_models
+from simcount.analysis.assess import ON_REAL_DATA, Variables, real_data_variables
+from simcount.analysis.candidates import Candidate, Candidates, candidate_models
 from simcount.analysis.crossval import CrossValidation
-from simcount.analysis.describe import describe, notes
+from simcount.analysis.describe import describe, notes, scope, term_names
 from simcount.analysis.folds import HoldOut
-from simcount.analysis.observed import Roles
+from simcount.analysis.judge import Judge
+from simcount.analysis.measure import measure
+from simcount.analysis.observed import Observed, Roles
 from simcount.analysis.shift import shifts
 from simcount.arrays import Floats
-from simcount.config.models import BuiltIn, Custom, parse_procedure
+from simcount.config.models import BuiltIn, Custom, ModelOptions, parse_procedure
 from simcount.config.schema import checked
 from simcount.config.settings import SAMPLES, Measures
 from simcount.data.arguments import refuse_unless_names
@@ -24,7 +29,7 @@ from simcount.data.columns import CONDITION_LEVELS, Labels, digest_of
 from simcount.data.design import Design
 from simcount.data.frames import as_frame, is_boolean
 from simcount.data.strata import strata_of
-from simcount.errors import InputError
+from simcount.errors import InputError, listing
 from simcount.kernels.fitting.batch import STATUSES
 from simcount.results.dataset import labelled, mark_by_construction
 from simcount.statistics import chosen
@@ -34,6 +39,9 @@ from simcount.statistics.evaluate import Coordinates, Ledger, by_construction, o
 Procedures = str | Sequence[Any] | Mapping[str, Any]
 _ALWAYS = ("plugin", "integrated")
 _MOST_SINGLE_COUNTS = 12
+_MOST_SHIFTS = 5
+# With fewer zeros than this, or fewer other counts, a hurdle on every term would often separate.
+_ZEROS_PER_TERM = 5
 _EDGE_SHARES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98)
 
 
@@ -62,35 +70,70 @@ def _procedures(given: Procedures) -> dict[str, BuiltIn]:
     return specs
 
 
-def _add_gaps(result: xr.Dataset, ledger: Ledger) -> None:
-    for name in (entry.name for entry in ledger.statistics if entry.gap):
-        train, test = (result[name].sel(sample=sample, drop=True) for sample in SAMPLES)
-        error = (result[f"{name}_mcse"] ** 2).sum("sample", skipna=False) ** 0.5
-        result[f"{name}_gap"], result[f"{name}_gap_mcse"] = test - train, error
-        result[f"{name}_gap"].attrs = {"description": f"{name} held out minus in-sample."}
+def _gaps(ledger: Ledger) -> Variables:
+    variables: Variables = {}
+    for entry in (entry for entry in ledger.statistics if entry.gap):
+        name, axis = entry.name, entry.dims.index("sample")
+        dims = [dim for dim in entry.dims if dim != "sample"]
+        with np.errstate(invalid="ignore"):
+            gap = np.diff(ledger.values[name][..., 0], axis=axis).squeeze(axis)
+        error = np.linalg.norm(ledger.errors[name][..., 0], axis=axis)
+        variables[f"{name}_gap"] = dims, gap, f"{name} held out minus in-sample."
         about = "Its standard error, as if the two were independent."
-        result[f"{name}_gap_mcse"].attrs = {"description": about}
+        variables[f"{name}_gap_mcse"] = dims, error, about
+    return variables
 
 
-def _drop_errors_that_hold_the_fit_fixed(result: xr.Dataset) -> None:
+def _drop_errors_that_hold_the_fit_fixed(variables: Variables) -> None:
     """Under random folds the fit moves with the very rows that it is judged on.
 
     An error over rows is then several times too large or too small, except for the counts
     themselves and for proper scores, which are level in the fit at its best.
     """
-    for name, variable in result.items():
-        figure = str(name).removesuffix("_mcse")
+    for name, (_, values, _) in variables.items():
+        figure = name.removesuffix("_mcse")
         if figure != name and not figure.endswith(("_observed", "_score", "rps", "dss")):
-            variable.values[...] = np.nan
+            values[...] = np.nan
 
 
 def _certain_checks(validation: CrossValidation) -> Iterator[tuple[str, dict[str, str]]]:
-    for label, options in validation.models.items():
-        for name, place in by_construction(options, validation.design.spans_constant):
+    for label, options in validation.built_in.items():
+        for name, place in by_construction(options, validation.designs[label].spans_constant):
             yield name, place | {"model": label, "sample": "train"}
             # Each fold's error in the total is undone by the others'.
             if name == "total_ratio" and validation.scheme.crossed:
                 yield name, {"model": label, "sample": "test"}
+
+
+def _by_columns(given: Any, roles: Roles) -> list[str]:
+    names = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+    for name in names:
+        refuse_unless_names(by=name)
+        if roles.formula.outcome and name in roles.formula.outcome.variables:
+            raise InputError(
+                f"{name!r} is the outcome. Grouped by it, even a true model over-predicts the low "
+                "counts and under-predicts the high. Report by another column."
+            )
+    return list(dict.fromkeys(names))
+
+
+def _reading_for(models: Mapping[str, Candidate], roles: Roles) -> Roles:
+    """With every column that any of the models needs."""
+    variants = tuple(model.formula for model in models.values())
+    groupings = {roles.cluster, *(formula.grouping for formula in variants)} - {None}
+    if len(groupings) > 1:
+        raise InputError(
+            f"models: they must agree on one column of clusters, not {listing(groupings)}."
+        )
+    return replace(roles, variants=variants, cluster=next(iter(groupings), None))
+
+
+def _strata(frame: pd.DataFrame, observed: Observed, name: str, bands: int) -> Labels:
+    strata = strata_of(observed.columns[name], name, bands)
+    if not is_boolean(frame, name):
+        return strata
+    words = dict(zip("01", CONDITION_LEVELS, strict=True))
+    return Labels(strata.codes, tuple(words.get(level, level) for level in strata.levels))
 
 
 def run_check(
@@ -101,49 +144,39 @@ def run_check(
     measuring: dict[str, Any],
     procedures: Procedures = (),
     candidates: Candidates | None = None,
+    progress: bool = False,
 ) -> tuple[xr.Dataset, CrossValidation]:
-    """`measuring` holds keys of `Measures`. See `simcount.check` for the rest."""
-    refuse_unless_names(exposure=exposure, by=measuring.get("by"))
-    frame, specs = as_frame(data), _procedures(procedures)
-    measures = checked(Measures, measuring | {"statistics": ON_REAL_DATA})
-    cluster, by = hold_out.cluster, measures.by
-    given = formula, frame.columns, exposure, cluster, [hold_out.split], partial(is_boolean, frame)
-    models = candidate_models(candidates, Roles.parse(*given).formula, exposure, cluster)
-    roles = Roles.parse(*given, models.values())
-    if roles.formula.outcome and by in roles.formula.outcome.variables:
-        raise InputError(
-            f"{by!r} is the outcome. Grouped by it, even a true model over-predicts the low counts "
-            "and under-predicts the high. Report by another column."
+    """`measuring` holds keys of `Measures`, but `by` may be a list. See `simcount.check`."""
+    refuse_unless_names(exposure=exposure)
+    frame, specs, cluster = as_frame(data), _procedures(procedures), hold_out.cluster
+
+    def parse(text: str, exposed: bool = True, options: Collection[ModelOptions] = ()) -> Roles:
+        booleans = partial(is_boolean, frame)
+        own, others = (
+            (exposure, [hold_out.split]) if exposed else (None, [hold_out.split, exposure])
         )
-    observed, scheme = hold_out.arrange(roles, frame, by)
+        return Roles.parse(text, frame.columns, own, cluster, others, booleans, options)
+
+    roles = parse(formula)
+    names, models = (
+        _by_columns(measuring.get("by"), roles),
+        candidate_models(candidates, roles, cluster, parse),
+    )
+    roles = _reading_for(models, roles)
+    first = next(iter(names), None)
+    measures = checked(Measures, measuring | {"statistics": ON_REAL_DATA, "by": first})
+    observed, scheme = hold_out.arrange(roles, frame, names)
+    zeros, terms = (
+        (observed.y[0, scheme.training] == 0).sum(),
+        len(Design.plan(roles.formula, observed.columns).names),
+    )
+    if min(zeros, len(scheme.training) - zeros) < _ZEROS_PER_TERM * terms:
+        models = candidate_models(candidates, roles, cluster, parse, few_zeros=True)
     if "categories" not in measures.model_fields_set:
         edges = _categories_for(observed.y[0, scheme.training])
         measures = measures.model_copy(update={"categories": edges})
-    strata = strata_of(observed.columns[by], by, measures.groups) if by else None
-    if strata and is_boolean(frame, str(by)):
-        words = dict(zip("01", CONDITION_LEVELS, strict=True))
-        strata = Labels(strata.codes, tuple(words.get(level, level) for level in strata.levels))
-    design = Design.plan(roles.formula, observed.columns)
-    designs = {
-        label: Design.plan(own, observed.columns) if own.zero else design
-        for label, own in zip(models, roles.variants, strict=True)
-    }
-    validation = CrossValidation(
-        design, designs, observed, scheme, models, specs, cluster, hold_out.seed
-    )
-
-    coordinates: Coordinates = {
-        **own_coordinates(measures),
-        "model": list(models),
-        "procedure": list(specs),
-        "sample": list(SAMPLES),
-        "stratum": list(strata.levels) if strata else [],
-        "term": validation.term_names,
-        "status": list(STATUSES),
-        "fold": list(range(1, len(validation.parts["test"]) + 1)),
-    }
-    ledger = Ledger(chosen(measures, Needs.TRUTH), coordinates, 1, with_errors=True)
-    validation.measure(ledger, measures, strata)
+    by = {name: _strata(frame, observed, name, measures.groups) for name in names}
+    strata = by[first] if first else None
     config = {
         "formula": formula,
         "exposure": exposure,
@@ -151,25 +184,55 @@ def run_check(
         "cluster": cluster,
         "seed": hold_out.seed,
         **measures.model_dump(),
-        "models": {
-            label: model.model_dump(exclude_defaults=True) for label, model in models.items()
-        },
+        "by": names if len(names) > 1 else first,
+        "models": {label: model.described() for label, model in models.items()},
         "procedures": {label: spec.model_dump() for label, spec in specs.items()},
         "data": digest_of(observed.columns),
     }
-    moved = () if scheme.crossed else shifts(observed.columns, roles.predictors, scheme.folds)
-    result = labelled(
-        real_data_variables(ledger) | describe(validation, len(measures.levels)),
-        coordinates,
-        kind="check",
-        config=config,
-        seed=hold_out.seed if abs(hold_out.seed) < 2**63 else str(hold_out.seed),
-        notes=list(notes(validation)),
-        shifts=list(moved),
-        periods=[fold.period for fold in validation.forecast_folds if fold.period],
-    )
-    _add_gaps(result, ledger)
-    if scheme.crossed:
-        _drop_errors_that_hold_the_fit_fixed(result)
-    mark_by_construction(result, _certain_checks(validation))
-    return result, validation
+    moved = [] if scheme.crossed else list(shifts(observed.columns, roles.predictors, scheme.folds))
+
+    steps = 1 + len(scheme.folds) + 2 * len(models)
+    with tqdm(
+        total=steps, desc="Checking", unit=" steps", delay=2, leave=False, disable=not progress
+    ) as bar:
+        validation = CrossValidation(
+            models, observed, scheme, specs, exposure, cluster, hold_out.seed, bar.update
+        )
+        coordinates: Coordinates = {
+            **own_coordinates(measures),
+            "model": list(models),
+            "procedure": list(specs),
+            "other_model": list(models),
+            "other_procedure": list(specs),
+            "sample": list(SAMPLES),
+            "stratum": list(strata.levels) if strata else [],
+            "term": term_names(validation),
+            "status": list(STATUSES),
+            "fold": list(range(1, len(validation.positions["test"]) + 1)),
+        }
+        ledger = Ledger(chosen(measures, Needs.TRUTH), coordinates, 1, with_errors=True)
+        measured = measure(validation, ledger, measures, strata, bar.update)
+        variables, remarks = real_data_variables(ledger) | _gaps(ledger), list(notes(validation))
+        if scheme.crossed:
+            _drop_errors_that_hold_the_fit_fixed(variables)
+        judge = Judge(validation, measured, measures, by, hold_out.time)
+        result = labelled(
+            variables
+            | describe(validation, measured, len(measures.levels))
+            | judge.paired_errors(),
+            coordinates,
+            kind="check",
+            config=config,
+            seed=hold_out.seed if abs(hold_out.seed) < 2**63 else str(hold_out.seed),
+            notes=remarks,
+            shifts=moved,
+            periods=[fold.period for fold in validation.forecast_folds if fold.period],
+        )
+        mark_by_construction(result, _certain_checks(validation))
+
+        remarks.insert(0, scope(validation, formula))
+        if moved:
+            more = f"; and {len(moved) - _MOST_SHIFTS} more" if len(moved) > _MOST_SHIFTS else ""
+            listed = "; ".join(moved[:_MOST_SHIFTS])
+            remarks.append(f"The held-out rows differ from the training rows: {listed}{more}.")
+        return judge.verdicts(result, remarks, bar.update), validation

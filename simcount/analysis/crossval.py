@@ -1,189 +1,253 @@
-"""Fit, forecast and measure each sample of a check."""
+"""Fit each of a check's models to each fold, and find the rows that all of them can forecast."""
 
-import itertools
+import copy
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from simcount.analysis.folds import Scheme
+from simcount.analysis.candidates import Candidate
+from simcount.analysis.folds import Fold, Scheme
 from simcount.analysis.observed import Observed, encode
-from simcount.analysis.partial import ABSENT, ALL_ZERO, PartialFit
-from simcount.arrays import Ints
+from simcount.analysis.partial import ABSENT, ALL_ZERO, NO_FIT, PartialFit
+from simcount.analysis.protocols import as_forecast
+from simcount.arrays import Bools, Ints
 from simcount.config.models import BuiltIn, ModelOptions
-from simcount.config.settings import Measures
-from simcount.data.columns import Labels, as_labels
+from simcount.config.population import EXPOSURE, OUTCOME
+from simcount.data.columns import values_of
 from simcount.data.design import Design
 from simcount.data.expressions import Learnt
+from simcount.data.frames import to_frame
 from simcount.distributions.base import Distribution
 from simcount.errors import FitError, InputError
-from simcount.kernels.fitting.batch import RANK_DEFICIENT, STATUSES
+from simcount.kernels.fitting.batch import FAILED, OK, RANK_DEFICIENT, STATUSES
 from simcount.models import fit_model
 from simcount.models.base import Fitted
 from simcount.models.rows import Rows
 from simcount.procedures import prepare
 from simcount.procedures.base import Forecaster
-from simcount.statistics.evaluate import Ledger
-from simcount.statistics.evidence import Estimation, Scene, Totals
 from simcount.streams import Streams
 
 
-class _Part(NamedTuple):
-    """Rows that one fit of one model forecasts."""
+class Part(NamedTuple):
+    """Rows that one fit of a built-in model forecasts."""
 
     fits: Fitted
     rows: Rows
-    positions: Ints
     trained_on: Ints
     forecasters: list[Forecaster]
 
 
 @dataclass
 class CrossValidation:
-    design: Design  # of the count part
-    designs: Mapping[str, Design]  # by model, with any zero part
+    candidates: Mapping[str, Candidate]
     observed: Observed
     scheme: Scheme
-    models: Mapping[str, ModelOptions]
     procedures: Mapping[str, BuiltIn]
+    exposure: str | None
     cluster: str | None
     seed: int
+    on_fit: Callable[[], object] = lambda: None
+    # By sample and fold, the rows forecast. Each model has a part or a forecast for each of them.
+    positions: dict[str, list[Ints]] = field(default_factory=lambda: defaultdict(list))
+    parts: dict[tuple[str, str], list[Part]] = field(default_factory=lambda: defaultdict(list))
+    own: dict[tuple[str, str], list[Distribution]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
+    forecast_folds: list[Fold] = field(default_factory=list)
     left_out: dict[tuple[str, str], list[Ints]] = field(default_factory=lambda: defaultdict(list))
-    totals: dict[tuple[int, int], Totals] = field(default_factory=dict)
+    failures: dict[str, InputError] = field(default_factory=dict)  # of models that dropped out
 
     def __post_init__(self) -> None:
-        self.statuses = np.zeros((len(self.models), len(STATUSES)), np.int64)
-        self.forecasts_failed = np.zeros((len(self.models), len(self.procedures)), np.int64)
-        self.whole = self._fit(self.scheme.training)
-        self._refuse_collinear_terms()
-        for label, fits in self.whole.fits.items():
-            if not fits.valid[0]:
-                error = fits.error(self.whole.names(label))
-                if fits.options.has_one_size:
-                    raise error
-                raise FitError(f"The model {label!r} has no estimate. {error}", error.status)
-        fitted = self.scheme.training[self.whole.rows]
-        if len(fitted) < len(self.scheme.training):
-            self.left_out["train", ALL_ZERO].append(np.setdiff1d(self.scheme.training, fitted))
-        ready = self._prepared(self.whole, 0)
-        held_out = [self._held_out(number, ready) for number in range(len(self.scheme.folds))]
-        self.forecast_folds = list(itertools.compress(self.scheme.folds, held_out))
-        self.parts = {
-            "train": [[_Part(fits, fits.rows, fitted, fitted, own) for fits, own in ready]],
-            "test": list(filter(None, held_out)),
+        self.statuses = {label: np.zeros(len(STATUSES), np.int64) for label in self.candidates}
+        self.forecasts_failed = {
+            label: np.zeros(len(self.procedures), np.int64) for label in self.candidates
         }
-        if not self.parts["test"]:
+        self.designs = {
+            label: Design.plan(one.formula, self.observed.columns)
+            for label, one in self.candidates.items()
+        }
+        self._in_sample()
+        for number, fold in enumerate(self.scheme.folds):
+            self._held_out(number, fold)
+        if not self.models:
+            raise next(iter(self.failures.values()))
+        if not self.positions["test"]:
             causes = "; ".join(cause for sample, cause in self.left_out if sample == "test")
             raise InputError(f"No held-out row could be forecast: {causes}.")
 
-    def _fit(self, rows: Ints) -> PartialFit:
-        partial = PartialFit.of(
-            self.design, self.designs, self.observed.subset(rows), self.models, self.cluster
-        )
-        for model, fits in enumerate(partial.fits.values()):
-            self.statuses[model, fits.estimates.status[0]] += 1
-        return partial
+    @property
+    def models(self) -> dict[str, Candidate]:
+        """Those that have not dropped out."""
+        return {label: one for label, one in self.candidates.items() if label not in self.failures}
 
-    def _prepared(self, partial: PartialFit, number: int) -> list[tuple[Fitted, list[Forecaster]]]:
+    @property
+    def built_in(self) -> dict[str, ModelOptions]:
+        return {label: one.options for label, one in self.models.items() if one.options}
+
+    def cluster_of(self, label: str) -> str | None:
+        """The column whose rows the model takes for dependent."""
+        return self.cluster or self.candidates[label].formula.grouping
+
+    def rows(self, sample: str) -> Ints:
+        return np.concatenate(self.positions[sample])
+
+    def seen_by(self, label: str, positions: Ints) -> Observed:
+        """With the model's own exposure."""
+        observed, model = self.observed.subset(positions), self.candidates[label]
+        given = np.ones(observed.y.shape)
+        if self.exposure and model.uses_exposure:
+            given = values_of(observed.columns[self.exposure])
+        return replace(observed, exposure=model.formula.exposure(observed.columns, given))
+
+    def _fit(self, rows: Ints) -> dict[str, PartialFit]:
+        """Models with the same count part share one."""
+        alike: dict[Any, dict[str, ModelOptions]] = defaultdict(dict)
+        for label, options in self.built_in.items():
+            alike[self.candidates[label].count_part][label] = options
+        found: dict[str, PartialFit] = {}
+        for models in alike.values():
+            first = next(iter(models))
+            counts = replace(self.designs[first], zero=None)
+            designs = {label: self.designs[label] for label in models}
+            partial = PartialFit.of(
+                counts, designs, self.seen_by(first, rows), models, self.cluster
+            )
+            found |= dict.fromkeys(models, partial)
+        return found
+
+    def _drop_invalid(self, partials: Mapping[str, PartialFit], where: str) -> None:
+        for label, partial in partials.items():
+            if not partial.fits[label].valid[0]:
+                error = partial.fits[label].error(partial.names(label))
+                self.failures[label] = FitError(f"{where}{error}", error.status)
+
+    def _count(self, partials: Mapping[str, PartialFit]) -> None:
+        for label, partial in partials.items():
+            self.statuses[label][partial.fits[label].estimates.status[0]] += 1
+
+    def _prepared(self, label: str, fits: Fitted, number: int) -> list[Forecaster]:
         streams = Streams(str(self.seed), np.array([number]))
-        ready = [
-            (fits, [prepare(spec, fits, streams) for spec in self.procedures.values()])
-            for fits in partial.fits.values()
-        ]
-        self.forecasts_failed += [[forecaster.failed[0] for forecaster in own] for _, own in ready]
-        return ready
+        forecasters = [prepare(spec, fits, streams) for spec in self.procedures.values()]
+        self.forecasts_failed[label] += [forecaster.failed[0] for forecaster in forecasters]
+        return forecasters
 
-    def _held_out(self, number: int, whole: list[tuple[Fitted, list[Forecaster]]]) -> list[_Part]:
-        fold = self.scheme.folds[number]
-        partial = self.whole if fold.train is self.scheme.training else self._fit(fold.train)
-        rows, kept, left_out = partial.reach(self.observed.subset(fold.test), self.cluster)
-        for cause, positions in left_out.items():
-            self.left_out["test", cause].append(fold.test[positions])
-        if len(kept) == 0:
-            return []
-        ready = whole if partial is self.whole else self._prepared(partial, number + 1)
-        if self.scheme.crossed:
-            for fits, forecasters in ready:
+    def _collinearity(self, label: str) -> FitError | None:
+        """A level that training lacks is no mistake, but terms that no rows can tell apart are."""
+        partial = self.whole[label]
+        if len(partial.blind.get(ABSENT, ())):
+            observed = self.seen_by(label, np.arange(len(self.observed)))
+            rows = encode(partial.design, Learnt(), observed, None)
+            fits = fit_model(ModelOptions(family="poisson"), rows, observed.y)
+            if fits.estimates.status[0] == RANK_DEFICIENT:
+                return fits.error(partial.design.names)
+        return None
+
+    def _in_sample(self) -> None:
+        fitted = self.scheme.training
+        self.whole = self._fit(fitted)
+        self.failures |= {label: why for label in self.whole if (why := self._collinearity(label))}
+        self._drop_invalid({label: self.whole[label] for label in self.built_in}, "")
+        self._count(self.whole)
+        # The models are compared on the same rows, so rows that one sets aside, all do.
+        while len(common := self._common_rows(fitted)) < len(fitted):
+            alike = all(len(self.whole[label].rows) == len(common) for label in self.built_in)
+            fitted = fitted[common]
+            if alike:
+                break
+            self.whole = self._fit(fitted)
+            self._drop_invalid(self.whole, "")
+        if len(fitted) < len(self.scheme.training):
+            self.left_out["train", ALL_ZERO].append(np.setdiff1d(self.scheme.training, fitted))
+        self.positions["train"] = [fitted]
+        for label in self.built_in:
+            fits = self.whole[label].fits[label]
+            self.parts["train", label] = [
+                Part(fits, fits.rows, fitted, self._prepared(label, fits, 0))
+            ]
+        self._own_models("train", fitted, fitted)
+        self.on_fit()
+
+    def _common_rows(self, rows: Ints) -> Ints:
+        common = np.arange(len(rows))
+        for label in self.built_in:
+            common = np.intersect1d(common, self.whole[label].rows, assume_unique=True)
+        return common
+
+    def _within_reach(self, fold: Fold, causes: Mapping[str, Bools]) -> Ints:
+        within = np.ones(len(fold.test), bool)
+        for cause, affected in causes.items():
+            if (within & affected).any():
+                self.left_out["test", cause].append(fold.test[within & affected])
+                within &= ~affected
+        return np.flatnonzero(within)
+
+    def _held_out(self, number: int, fold: Fold) -> None:
+        once = fold.train is self.scheme.training
+        partials = (
+            {label: self.whole[label] for label in self.built_in} if once else self._fit(fold.train)
+        )
+        self.on_fit()
+        if not once:
+            self._count(partials)
+        if partials and not all(partial.counts_exist for partial in partials.values()):
+            self.left_out["test", NO_FIT].append(fold.test)
+            return
+        self._drop_invalid(partials, f"In fold {number + 1}: ")
+
+        rows: dict[str, Rows] = {}
+        causes: dict[str, Bools] = {}
+        for label in self.built_in:
+            if label not in rows:
+                encoded, own = partials[label].reach(self.seen_by(label, fold.test), self.cluster)
+                rows |= encoded
+                causes |= {
+                    cause: affected | causes.get(cause, False) for cause, affected in own.items()
+                }
+        if len(kept := self._within_reach(fold, causes)) == 0:
+            return
+        self.positions["test"].append(fold.test[kept])
+        self.forecast_folds.append(fold)
+        for label in self.built_in:
+            whole, fits = self.parts["train", label][0], partials[label].fits[label]
+            new = rows[label] if len(kept) == len(fold.test) else rows[label].subset(kept)
+            if once:
+                self.parts["test", label].append(whole._replace(rows=new))
+                continue
+            forecasters = self._prepared(label, fits, number + 1)
+            if self.scheme.crossed:
                 for forecaster in forecasters:
                     forecaster.detach()
                 fits.release_design()
-        return [
-            _Part(fits, rows[label], fold.test[kept], fold.train[partial.rows], own)
-            for label, (fits, own) in zip(self.models, ready, strict=True)
-        ]
-
-    @property
-    def term_names(self) -> list[str]:
-        return list(dict.fromkeys(name for own in self.designs.values() for name in own.all_names))
-
-    def positions(self, sample: str) -> Ints:
-        return np.concatenate([parts[0].positions for parts in self.parts[sample]])
-
-    def _refuse_collinear_terms(self) -> None:
-        """A level that training lacks is no mistake, but terms that no rows can tell apart are."""
-        if len(self.whole.blind.get(ABSENT, ())):
-            rows = encode(self.design, Learnt(), self.observed, self.cluster)
-            fits = fit_model(ModelOptions(family="poisson"), rows, self.observed.y)
-            if fits.estimates.status[0] == RANK_DEFICIENT:
-                raise fits.error(self.design.names)
-
-    def _level_shift(self, part: _Part, whole: _Part) -> float:
-        """How much higher a fold's fit is than the whole fit, over the rows that both fitted."""
-        common = np.isin(whole.positions, part.trained_on)
-        return (
-            part.fits.fitted[0, np.isin(part.trained_on, whole.positions)].sum()
-            / whole.fits.fitted[0, common].sum()
-        )
-
-    def _scene(self, sample: str, model: int, observed: Observed, measures: Measures) -> Scene:
-        parts, whole = [fold[model] for fold in self.parts[sample]], self.parts["train"][0][model]
-        lengths = [len(part.positions) for part in parts]
-        mean = np.hstack([part.fits.mean(part.rows) for part in parts])
-        scene = Scene(measures, observed.y, mean, observed.exposure, None)
-        if whole.fits.options.has_one_size:
-            dispersions = [part.fits.estimates.dispersion[0] for part in parts]
-            scene.dispersion = np.repeat(dispersions, lengths)[None]
-        if cluster := self.cluster or self.design.formula.grouping:
-            scene.cluster = as_labels(observed.columns[cluster]).codes
-        if sample == "test" and self.scheme.crossed:
-            rows = self.whole.encoded(observed, None)[0][list(self.models)[model]]
-            scene.estimation = [Estimation(whole.fits, rows, "cross-validated")]
-            # A fold with high counts is forecast low by the others, which is no fault of the model.
-            scene.comparable_mean = mean / np.repeat(
-                [self._level_shift(part, whole) for part in parts], lengths
+            self.parts["test", label].append(
+                Part(fits, new, fold.train[partials[label].rows], forecasters)
             )
-        else:
-            seen = sample == "train"
-            scene.estimation = [
-                Estimation(p.fits, p.rows, "in sample" if seen else "held out") for p in parts
-            ]
-        return scene
+        self._own_models("test", fold.train, fold.test[kept])
 
-    def _forecasts(self, sample: str, model: int, procedure: int) -> list[Distribution]:
-        """One for each fold, or none if the procedure fails in any."""
-        parts = [fold[model] for fold in self.parts[sample]]
-        own = [part.forecasters[procedure] for part in parts]
-        if any(one.failed[0] or (sample == "train" and not one.in_sample) for one in own):
-            return []
-        return [
-            one.forecast(part.rows, part.fits.mean(part.rows))
-            for one, part in zip(own, parts, strict=True)
-        ]
-
-    def _enter(self, ledger: Ledger, scene: Scene, model: int, procedure: int, sample: str) -> None:
-        if forecasts := self._forecasts(sample, model, procedure):
-            case = ledger.enter_forecasts(scene, forecasts, model, procedure, sample, slice(None))
-            if sample == "test" and case.whole_totals:
-                self.totals[model, procedure] = case.whole_totals
-
-    def measure(self, ledger: Ledger, measures: Measures, strata: Labels | None) -> None:
-        for sample, model in itertools.product(self.parts, range(len(self.models))):
-            positions = self.positions(sample)
-            scene = self._scene(sample, model, self.observed.subset(positions), measures)
-            if strata:
-                scene.strata = strata.codes[:, positions], len(strata.levels)
-            ledger.enter_model(scene, model, sample, slice(None))
-            for procedure in range(len(self.procedures)):
-                self._enter(ledger, scene, model, procedure, sample)
+    def _own_models(self, sample: str, train: Ints, rows: Ints) -> None:
+        """Whatever a user's model raises costs only that model."""
+        for label, model in self.models.items():
+            if model.options is not None:
+                continue
+            old, new = (self.observed.subset(positions) for positions in (train, rows))
+            old_frame, new_frame = (
+                to_frame({**one.columns, EXPOSURE: one.exposure}, 0) for one in (old, new)
+            )
+            outcome = model.formula.outcome.variables if model.formula.outcome else ()
+            try:
+                counts = {OUTCOME: old.y[0].astype(np.int64)}
+                fitted = copy.deepcopy(model.own).fit(
+                    old_frame.drop(columns=list(outcome)).assign(**counts)
+                )
+                forecast = as_forecast(
+                    fitted.forecast(new_frame.drop(columns=list(outcome))), len(rows)
+                )
+                forecast.interval(0.99)
+            except Exception as error:
+                self.statuses[label][FAILED] += 1
+                self.failures[label] = FitError(f"{type(error).__name__}: {error}"[:500])
+            else:
+                self.statuses[label][OK] += 1
+                self.own[sample, label].append(forecast.distribution)

@@ -6,10 +6,12 @@ import numpy as np
 
 from simcount.analysis.assess import Variables
 from simcount.analysis.crossval import CrossValidation
+from simcount.analysis.measure import Measured
 from simcount.arrays import Ints
 from simcount.config.settings import SAMPLES
 from simcount.data.columns import Labels, as_labels
 from simcount.data.frames import row_name
+from simcount.diagnosis.finding import amount
 from simcount.errors import counted, listing
 from simcount.families import PARAMETERS, stated
 from simcount.inference.scarcity import too_little
@@ -19,18 +21,32 @@ from simcount.results.summary import TALLIES
 
 def _shared_levels(validation: CrossValidation, positions: Ints) -> Iterator[str]:
     """The levels that set these rows apart."""
-    for name in validation.design.formula.covariates:
+    names = (name for model in validation.models.values() for name in model.formula.covariates)
+    for name in dict.fromkeys(names):
         if isinstance(column := validation.observed.columns[name], Labels):
             own = column[:, positions].present()
             if len(own) <= max(1, len(column.levels) // 2):
                 yield f"{name} = {listing(own)}"
 
 
-def _seen_or_new(validation: CrossValidation, grouping: str) -> str:
+def scope(validation: CrossValidation, formula: str) -> str:
+    fitted, tested = (validation.rows(sample) for sample in SAMPLES)
+    exposure = validation.observed.exposure[0, tested]
+    text = f"Assessed {formula} on {counted(len(np.union1d(fitted, tested)), 'row')}, of which "
+    text += f"{len(tested):,} were held out as {validation.scheme.description}. "
+    if validation.exposure or (exposure != 1).any():
+        named = repr(validation.exposure) if validation.exposure else "from the offset"
+        text += f"Their exposure {named} totals {amount(exposure.sum())}. "
+    else:
+        text += "No exposure was given, so every row counts as one unit. "
+    return f"{text}The findings hold for rows like these, and say nothing about causes."
+
+
+def _seen_or_new(validation: CrossValidation, label: str, grouping: str) -> str:
     """Which of the two kinds of forecast a random intercept was judged on."""
     codes = as_labels(validation.observed.columns[grouping]).codes[0]
-    parts = [fold[0] for fold in validation.parts["test"]]
-    seen = np.concatenate([np.isin(codes[p.positions], codes[p.trained_on]) for p in parts])
+    folds = zip(validation.positions["test"], validation.parts["test", label], strict=True)
+    seen = np.concatenate([np.isin(codes[rows], codes[part.trained_on]) for rows, part in folds])
     given = f"new rows of seen clusters of {grouping!r}, forecast given those clusters' counts"
     new = f"new clusters of {grouping!r}, forecast with their effects integrated out"
     if not seen.any():
@@ -47,14 +63,17 @@ def _seen_or_new(validation: CrossValidation, grouping: str) -> str:
 
 def notes(validation: CrossValidation) -> Iterator[str]:
     observed = validation.observed
-    if grouping := validation.design.formula.grouping:
-        yield _seen_or_new(validation, grouping)
     if observed.missing:
         yield observed.missing_note()
     if observed.unexposed:
         yield f"Left out {counted(observed.unexposed, 'row')} with no exposure and no count."
-    if caution := too_little(next(iter(validation.whole.fits.values()))):
-        yield caution
+    for label, options in validation.built_in.items():
+        if options.grouping:
+            yield _seen_or_new(validation, label, options.grouping)
+            break
+    for label in list(validation.built_in)[:1]:
+        if caution := too_little(validation.whole[label].fits[label]):
+            yield caution
     for (sample, cause), runs in validation.left_out.items():
         positions = np.sort(np.concatenate(runs))
         rows = counted(len(positions), "held-out row" if sample == "test" else "in-sample row")
@@ -67,7 +86,7 @@ def notes(validation: CrossValidation) -> Iterator[str]:
 
 
 def _samples(validation: CrossValidation) -> Variables:
-    positions = [validation.positions(sample) for sample in SAMPLES]
+    positions = [validation.rows(sample) for sample in SAMPLES]
     exposure = [validation.observed.exposure[0, rows].sum() for rows in positions]
     lost = dict.fromkeys(SAMPLES, 0)
     for (sample, _), runs in validation.left_out.items():
@@ -83,21 +102,31 @@ def _samples(validation: CrossValidation) -> Variables:
     }
 
 
+def term_names(validation: CrossValidation) -> list[str]:
+    designs = (
+        validation.designs[label] for label, one in validation.candidates.items() if one.options
+    )
+    return list(dict.fromkeys(name for design in designs for name in design.all_names))
+
+
 def _estimates(validation: CrossValidation) -> Variables:
-    whole, names = validation.whole, validation.term_names
-    coef, se = np.full((2, len(whole.fits), len(names)), np.nan)
-    for model, (label, fits) in enumerate(whole.fits.items()):
-        fitted = [names.index(name) for name in whole.names(label)]
+    labels, names = list(validation.candidates), term_names(validation)
+    coef, se = np.full((2, len(labels), len(names)), np.nan)
+    size, ratio, loglik, sd = np.full((4, len(labels)), np.nan)
+    for label in validation.built_in:
+        whole, model = validation.whole[label], labels.index(label)
+        fits, fitted = whole.fits[label], [names.index(name) for name in whole.names(label)]
         coef[model, fitted], se[model, fitted] = fits.estimates.coef[0], fits.se[0]
         lost = [names.index(name) for name in whole.unidentified(label)]
         coef[model, lost] = se[model, lost] = np.nan
-    parameters = [stated(*fits.family_and_dispersion) for fits in whole.fits.values()]
-    size, ratio = (np.concatenate([own[name] for own in parameters]) for name in PARAMETERS)
-    loglik = np.concatenate([fits.estimates.loglik for fits in whole.fits.values()])
-    sd = [fits.cluster_sd[0] for fits in whole.fits.values() if isinstance(fits, MixedFits)]
+        parameters = stated(*fits.family_and_dispersion)
+        size[model], ratio[model] = (parameters[name][0] for name in PARAMETERS)
+        loglik[model] = fits.estimates.loglik[0]
+        if isinstance(fits, MixedFits):
+            sd[model] = fits.cluster_sd[0]
     effects: Variables = {}
-    if sd:
-        effects["fitted_cluster_sd"] = ["model"], np.array(sd), "The random intercept's sd."
+    if not np.isnan(sd).all():
+        effects["fitted_cluster_sd"] = ["model"], sd, "The random intercept's sd."
     return effects | {
         "coefficient": (["model", "term"], coef, "Estimate from the training rows, if it exists."),
         "coefficient_se": (["model", "term"], se, "Its standard error."),
@@ -107,14 +136,20 @@ def _estimates(validation: CrossValidation) -> Variables:
     }
 
 
-def _fold_totals(validation: CrossValidation, levels: int) -> Variables:
-    folds, dims = len(validation.parts["test"]), ("model", "procedure", "level", "fold")
-    lower, upper = np.full((2, *validation.forecasts_failed.shape, levels, folds), np.nan)
-    predicted = np.empty((len(validation.models), folds))
-    for place, totals in validation.totals.items():
+def _fold_totals(validation: CrossValidation, measured: Measured, levels: int) -> Variables:
+    models, procedures, folds = (
+        list(validation.candidates),
+        list(validation.procedures),
+        validation.positions["test"],
+    )
+    lower, upper = np.full((2, len(models), len(procedures), levels, len(folds)), np.nan)
+    predicted = np.full((len(models), len(folds)), np.nan)
+    for (label, procedure), totals in measured.totals.items():
+        place = models.index(label), procedures.index(procedure)
         lower[place], upper[place] = totals.lower[:, 0], totals.upper[:, 0]
         predicted[place[0]] = totals.predicted[0]
-    observed = validation.totals[0, 0].observed[0]
+    observed = np.array([validation.observed.y[0, rows].sum() for rows in folds])
+    dims = "model", "procedure", "level", "fold"
     return {
         "fold_observed": (["fold"], observed, "A held-out fold's total count."),
         "fold_predicted": (["model", "fold"], predicted, "Its predicted total."),
@@ -123,13 +158,13 @@ def _fold_totals(validation: CrossValidation, levels: int) -> Variables:
     }
 
 
-def describe(validation: CrossValidation, levels: int) -> Variables:
+def describe(validation: CrossValidation, measured: Measured, levels: int) -> Variables:
     by_status = "Fits by status, over the folds and the training rows."
     dims, about = TALLIES["forecasts_failed"]
     return {
         **_samples(validation),
         **_estimates(validation),
-        **_fold_totals(validation, levels),
-        "fits": (TALLIES["fits"][0], validation.statuses, by_status),
-        "forecasts_failed": (dims, validation.forecasts_failed, about),
+        **_fold_totals(validation, measured, levels),
+        "fits": (TALLIES["fits"][0], np.array([*validation.statuses.values()]), by_status),
+        "forecasts_failed": (dims, np.array([*validation.forecasts_failed.values()]), about),
     }

@@ -35,16 +35,13 @@ _CLUSTER_NOTE = (
 )
 
 
-def _true_model(validation: CrossValidation) -> str:
-    """The label of the fit with the least AIC. The negative binomial stands for the Poisson."""
-    fits = validation.whole.fits
-    labels = [label for label in fits if label != "poisson" or "negbin" not in fits]
-
-    def aic(label: str) -> float:
-        one = fits[label]
-        return one.terms + one.options.estimates_size - float(one.estimates.loglik[0])
-
-    return min(labels, key=aic)
+def _true_model(validation: CrossValidation, recommended: str) -> str:
+    """The negative binomial stands for the Poisson, which is a case of it."""
+    if not (labels := list(validation.built_in)):
+        raise InputError("A study can be written only of a built-in model that was fitted.")
+    if recommended in labels and not (recommended == "poisson" and "negbin" in labels):
+        return recommended
+    return "negbin" if "negbin" in labels else labels[0]
 
 
 def _coefficients(
@@ -108,12 +105,16 @@ def _model(options: ModelOptions, design: Design) -> dict[str, Any]:
 
 
 def write_fitted_study(
-    validation: CrossValidation, path: Path, levels: list[float], overwrite: bool
+    validation: CrossValidation, recommended: str, path: Path, levels: list[float], overwrite: bool
 ) -> None:
     """The config goes to `path`, and its table of rows beside it."""
-    label, whole, designs = _true_model(validation), validation.whole, validation.designs
+    label = _true_model(validation, recommended)
+    whole, designs = (
+        validation.whole[label],
+        {name: validation.designs[name] for name in validation.built_in},
+    )
     fits, design = whole.fits[label], designs[label]
-    observed = validation.observed.subset(validation.positions("train"))
+    observed = validation.seen_by(label, validation.rows("train"))
     read = dict.fromkeys(name for own in designs.values() for name in own.formula.covariates)
     columns = {name: observed.columns[name] for name in read}
     names = list(columns)
@@ -142,9 +143,9 @@ def write_fitted_study(
         "levels": levels,
         "truth": truth | {"table": source, "coefficients": coefficients},
         "train": {"rows": len(table), "table": source | {"resample": False}},
-        "test": {"rows": len(validation.parts["test"][0][0].positions)},
+        "test": {"rows": len(validation.positions["test"][0])},
         "models": {
-            name: _model(options, designs[name]) for name, options in validation.models.items()
+            name: _model(options, designs[name]) for name, options in validation.built_in.items()
         },
         "procedures": {label: spec.model_dump() for label, spec in validation.procedures.items()},
     }

@@ -117,7 +117,7 @@ class HoldOut:
         refuse_unless_names(split=self.split, time=self.time, cluster=self.cluster)
         object.__setattr__(self, "seed", as_whole(self.seed, "seed"))
 
-    def arrange(self, roles: Roles, frame: pd.DataFrame, by: str | None) -> tuple[Observed, Scheme]:
+    def arrange(self, roles: Roles, frame: pd.DataFrame, by: list[str]) -> tuple[Observed, Scheme]:
         """All the usable rows, and which of them are held out."""
         in_folds = self.folds is not None or self.time is not None
         if (self.split is not None) + (self.test is not None) + in_folds > 1:

@@ -205,7 +205,7 @@ class Roles:
         self,
         frame: pd.DataFrame,
         also: Collection[str] = (),
-        by: str | None = None,
+        by: Collection[str] = (),
         trained: Mapping[str, tuple[str, ...]] | None = None,
     ) -> Observed:
         """The rows that are complete, in `also` too, and have some exposure. `by` may have gaps.
@@ -226,8 +226,8 @@ class Roles:
         for name, column in columns.items():
             if (gaps := is_missing(column) & ~incomplete).any():
                 missing[name], incomplete = int(gaps.sum()), incomplete | gaps
-        if by and by not in columns:
-            columns[by] = with_gaps_labelled(_read_like(frame, [by], [by], trained)[by])
+        for name in (name for name in by if name not in columns):
+            columns[name] = with_gaps_labelled(_read_like(frame, [name], [name], trained)[name])
         if missing:
             columns, index = take(columns, np.s_[:, ~incomplete]), index[~incomplete]
         exposure = self._exposure(columns, index)

@@ -1,6 +1,6 @@
 """Fit what a part of the data can support, and say which rows that leaves out of reach."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -106,41 +106,30 @@ class PartialFit:
             parts.append((names, self.zero_terms[label][1]))
         return [names[term] for names, lost in parts for term in np.flatnonzero(lost.any(axis=0))]
 
-    @property
-    def valid(self) -> bool:
-        return all(fits.valid[0] for fits in self.fits.values())
-
     def encoded(
-        self, new: Observed, cluster: str | None
+        self, new: Observed, cluster: str | None, labels: Collection[str]
     ) -> tuple[dict[str, Rows], dict[str, Bools]]:
-        """The rows as each model sees them, and those out of reach for each cause."""
+        """The rows as each of these models sees them, and those out of reach for each cause."""
         rows = encode(self.design, self.learnt, new, cluster)
         causes = {cause: _unidentified(lost, rows.x[0]) for cause, lost in self.blind.items()}
         if self.blind:
             rows = rows.subset(np.arange(len(new)), self.terms)
         by_model = {}
-        for label in self.fits:
+        for label in labels:
             by_model[label], unseen = self._for_model(label, rows, new)
             if unseen.any():
                 known = np.any([np.zeros(len(new), bool), *causes.values()], axis=0)
                 causes[ABSENT] = causes.get(ABSENT, False) | (unseen & ~known)
         return by_model, causes
 
-    def reach(
-        self, new: Observed, cluster: str | None
-    ) -> tuple[dict[str, Rows], Ints, dict[str, Ints]]:
-        """The new rows that can be forecast, their positions, and the others' by cause."""
-        rows, causes = self.encoded(new, cluster)
-        if self.valid:
-            largest = np.max([fits.mean(rows[label])[0] for label, fits in self.fits.items()], 0)
-            causes[TOO_FAR] = ~(largest <= limits.SUPPORT.most)
-        else:
-            causes = {NO_FIT: np.ones(len(new), bool)}
-        within, left_out = np.ones(len(new), bool), {}
-        for cause, affected in causes.items():
-            if (within & affected).any():
-                left_out[cause], within = np.flatnonzero(within & affected), within & ~affected
-        kept = np.flatnonzero(within)
-        if left_out:
-            rows = {label: own.subset(kept) for label, own in rows.items()}
-        return rows, kept, left_out
+    @property
+    def counts_exist(self) -> bool:
+        """Whether some model has a fit. If none has, the rows are at fault, not the models."""
+        return any(fits.valid[0] for fits in self.fits.values())
+
+    def reach(self, new: Observed, cluster: str | None) -> tuple[dict[str, Rows], dict[str, Bools]]:
+        """The same for the valid fits, with the rows whose forecast would overflow."""
+        valid = {label: fits for label, fits in self.fits.items() if fits.valid[0]}
+        rows, causes = self.encoded(new, cluster, valid)
+        largest = np.max([fits.mean(rows[label])[0] for label, fits in valid.items()], axis=0)
+        return rows, causes | {TOO_FAR: ~(largest <= limits.SUPPORT.most)}

@@ -120,7 +120,7 @@ def _check(command: ArgumentParser) -> None:
         action="extend",
         default=[],
         metavar="LABEL",
-        help="any of poisson, negbin, nb1, zero_inflated and hurdle",
+        help="any of poisson, negbin, nb1, zero_inflated and hurdle (default: all)",
     )
     held_out = command.add_mutually_exclusive_group()
     held_out.add_argument("--split", metavar="COLUMN", help="a column that holds train or test")
@@ -133,7 +133,20 @@ def _check(command: ArgumentParser) -> None:
     command.add_argument(
         "--time", metavar="COLUMN", help="make the folds run forward in this column"
     )
-    command.add_argument("--by", metavar="COLUMN", help="also report within this column's levels")
+    command.add_argument(
+        "--by",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="COLUMN",
+        help="also report within these columns' levels",
+    )
+    command.add_argument(
+        "--residuals",
+        type=Path,
+        metavar="FILE",
+        help="write each held-out row's forecast and residual as CSV",
+    )
     command.add_argument(
         "--level", type=float, nargs="+", action="extend", metavar="L", help="default: 0.95"
     )

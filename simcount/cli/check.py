@@ -6,6 +6,7 @@ from simcount.analysis.study_files import rows_path
 from simcount.api import check
 from simcount.cli.inputs import read_test, read_training
 from simcount.cli.output import print_text, print_written, results_folder
+from simcount.cli.residuals import refuse_to_replace_residuals, write_residuals
 from simcount.files import refuse_to_replace_inputs
 from simcount.report.terminal import summary
 from simcount.results import store
@@ -16,8 +17,11 @@ def main(arguments: Namespace) -> None:
     outputs = [folder / name for name in store.FILES]
     if arguments.write_study:
         outputs += [arguments.write_study, rows_path(arguments.write_study)]
+    if arguments.residuals:
+        outputs.append(arguments.residuals)
+        refuse_to_replace_residuals(arguments.residuals)
     refuse_to_replace_inputs(outputs, [path for path in (arguments.data, arguments.test) if path])
-    roles, data = read_training(arguments, [arguments.split, arguments.time, arguments.by])
+    roles, data = read_training(arguments, [arguments.split, arguments.time, *arguments.by])
     test = read_test(arguments, roles, data) if arguments.test else None
     passed_on = (
         "exposure",
@@ -39,9 +43,12 @@ def main(arguments: Namespace) -> None:
         levels=arguments.level or [0.95],
         procedures=arguments.procedure,
         out=folder,
+        progress=True,
         report=not arguments.no_report,
         **{name: getattr(arguments, name) for name in passed_on},
     )
+    if arguments.residuals:
+        write_residuals(result, arguments.residuals)
     print_text(summary(result))
     print_written(folder, not arguments.no_report)
     if arguments.write_study:

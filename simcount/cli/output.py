@@ -3,6 +3,7 @@
 import sys
 from argparse import Namespace
 from pathlib import Path
+from typing import BinaryIO
 
 import pandas as pd
 
@@ -26,6 +27,11 @@ def print_written(folder: Path, report: bool) -> None:
 
 
 def print_csv(frame: pd.DataFrame) -> None:
+    sys.stdout.flush()
+    write_csv(frame, sys.stdout.buffer)
+
+
+def write_csv(frame: pd.DataFrame, target: BinaryIO) -> None:
     """In UTF-8, with nothing that a spreadsheet would run."""
     frame = frame.rename(columns=inert)
     for position, kind in enumerate(frame.dtypes):
@@ -36,5 +42,4 @@ def print_csv(frame: pd.DataFrame) -> None:
                 & pd.to_numeric(column, errors="coerce").isna()
             )
             frame.isetitem(position, column.mask(risky, column[risky].map(inert)))
-    sys.stdout.flush()
-    frame.to_csv(sys.stdout.buffer, index=False, lineterminator="\n", encoding="utf-8")
+    frame.to_csv(target, index=False, lineterminator="\n", encoding="utf-8")

@@ -114,3 +114,11 @@ def variance_components(fits: Fits, free_size: bool) -> tuple[Posterior, Posteri
     poisson = 1 / typical_mean(within)[:, None]
     values = np.where(values > 0, (values + poisson) * spare / left - poisson, 0)
     return Posterior(values, weights), model.posterior(), model.variance
+
+
+def cluster_factors(rows: Rows, y: Floats) -> Floats:
+    """What each row's cluster multiplies its mean by, if the counts are otherwise Poisson."""
+    model = _LinearMixedModel(Fits.of(ModelOptions(family="poisson"), rows, y))
+    for _ in range(2 * _ROUNDS * _STEPS):
+        model.step(np.zeros((len(y), 1)))
+    return model.factors

@@ -17,7 +17,7 @@ from simcount.files import refuse_to_replace_theirs
 from simcount.plot.canvas import own_style
 from simcount.report import tables
 from simcount.report.figures import Captioned, figures
-from simcount.report.findings import findings
+from simcount.report.findings import sentences
 from simcount.report.findings_of_study import failure_messages, precision
 from simcount.results import ownership
 from simcount.results.store import REPORT
@@ -86,7 +86,7 @@ def _page(result: xr.Dataset, drawn: list[Captioned]) -> str:
     )
     return environment.from_string(template).render(
         study=is_study(result),
-        findings=findings(result),
+        findings=sentences(result),
         has_coverage="coverage" in result,
         precision=list(precision(result)) if is_study(result) else [],
         design=_design(result),

@@ -7,15 +7,15 @@ import textwrap
 import xarray as xr
 
 from simcount.report import tables
-from simcount.report.findings import findings
+from simcount.report.findings import sentences
 from simcount.report.findings_of_study import failure_messages, precision
 from simcount.results.views import config_of, is_study
 
 _MOST_ROWS = 150
 
 
-def bullets(sentences: list[str]) -> str:
-    printable = (re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", sentence) for sentence in sentences)
+def bullets(texts: list[str]) -> str:
+    printable = (re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", sentence) for sentence in texts)
     return "\n".join(
         textwrap.fill(text, 100, initial_indent="- ", subsequent_indent="  ") for text in printable
     )
@@ -31,7 +31,7 @@ def summary(result: xr.Dataset) -> str:
         ]
         shown = [table for kind in kinds for table in kind(result)]
         return "\n\n".join(
-            [*(table.as_text() for table in shown), "Findings", bullets(findings(result))]
+            [*(table.as_text() for table in shown), "Findings", bullets(sentences(result))]
         )
     pairs = result.sizes["model"] * result.sizes["procedure"]
     corner = tables.first_cells(result, _MOST_ROWS // pairs)
@@ -52,6 +52,6 @@ def summary(result: xr.Dataset) -> str:
         [
             *parts,
             "Findings",
-            bullets([*itertools.chain(findings(result), failed, precision(result))]),
+            bullets([*itertools.chain(sentences(result), failed, precision(result))]),
         ]
     )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
-from simcount.errors import InputError, suggestion
+from simcount.errors import InputError, listing, suggestion
 from simcount.statistics import STATISTICS
 
 
@@ -56,49 +56,17 @@ def _of_spreads(
     }
 
 
-def compare(
-    result: xr.Dataset,
-    statistic: str,
-    *,
-    model: str | Sequence[str] | None = None,
-    procedure: str | Sequence[str] | None = None,
-    ratio: bool = False,
-) -> xr.Dataset:
-    """The first of a pair minus the second, paired within each replicate.
+Labels = str | Sequence[str] | None
 
-    Every model and procedure sees the same data, so the error of d = first - second, sd(d) over
-    the root of the number of replicates, is usually far below either one's own. Replicates in
-    which either is undefined are left out. With `ratio`, the result is the geometric mean of
-    first / second, where neither is 0. The study must have been run with `keep_replicates = true`.
 
-    A spread, such as `rmse` or `empirical_se`, is compared as a whole, with its error by the delta
-    method. `empirical_se` also gives `relative_precision`, the second's variance over the first's.
+def _variables_ending(result: xr.Dataset, suffix: str) -> list[str]:
+    return [str(name).removesuffix(suffix) for name in result if str(name).endswith(suffix)]
 
-    >>> import simcount
-    >>> result = simcount.run({
-    ...     "replications": 200, "keep_replicates": True, "statistics": ["coverage"],
-    ...     "truth": {"coefficients": {"Intercept": 3}}, "train": {"rows": 5},
-    ...     "models": {"poisson": {"family": "poisson", "formula": "1"}},
-    ...     "procedures": {"plugin": "plugin", "integrated": "integrated"},
-    ... })
-    >>> gain = compare(result, "coverage_exact", procedure=("integrated", "plugin"))
-    >>> bool(gain.difference > 10 * gain.difference_mcse)
-    True
-    """
-    if not isinstance(result, xr.Dataset):
-        raise InputError("Expected the result of a study. simcount.load opens a stored one.")
-    kept = [
-        str(name).removesuffix("_replicates")
-        for name in result
-        if str(name).endswith("_replicates")
-    ]
-    if not kept:
-        raise InputError("A paired comparison needs a study run with keep_replicates = true.")
-    if statistic not in kept:
-        raise InputError(
-            f"The result has no statistic {statistic!r}. {suggestion(statistic, kept)}"
-        )
-    values = result[f"{statistic}_replicates"]
+
+def _sides(
+    values: xr.DataArray, statistic: str, model: Labels, procedure: Labels
+) -> list[dict[str, str]]:
+    """Where the first and the second of the pair lie."""
     given = {
         dim: labels
         for dim, labels in (("model", model), ("procedure", procedure))
@@ -118,9 +86,74 @@ def compare(
             raise InputError(
                 f"There is no {dim} {label!r}. {suggestion(label, values[dim].values)}"
             )
+    return [{dim: labels[side] for dim, labels in pairs.items()} for side in (0, 1)]
+
+
+def _of_a_check(
+    result: xr.Dataset, statistic: str, model: Labels, procedure: Labels, ratio: bool
+) -> xr.Dataset:
+    scores = _variables_ending(result, "_paired_mcse")
+    if statistic not in scores or ratio:
+        raise InputError(
+            f"A check is compared by the difference in a held-out score: {listing(scores)}."
+        )
+    values, errors = (
+        result[statistic].sel(sample="test", drop=True),
+        result[f"{statistic}_paired_mcse"],
+    )
+    first, second = _sides(values, statistic, model, procedure)
+    others = {f"other_{dim}": second.get(dim, values[dim]) for dim in ("model", "procedure")}
+    difference = values.sel(first, drop=True) - values.sel(second, drop=True)
+    error = errors.sel(first | others).reset_coords(drop=True)
+    rows = result["rows"].sel(sample="test", drop=True)
+    return xr.Dataset({"difference": difference, "difference_mcse": error, "difference_n": rows})
+
+
+def compare(
+    result: xr.Dataset,
+    statistic: str,
+    *,
+    model: Labels = None,
+    procedure: Labels = None,
+    ratio: bool = False,
+) -> xr.Dataset:
+    """The first of a pair minus the second, paired within each replicate.
+
+    Every model and procedure sees the same data, so the error of d = first - second, sd(d) over
+    the root of the number of replicates, is usually far below either one's own. Replicates in
+    which either is undefined are left out. With `ratio`, the result is the geometric mean of
+    first / second, where neither is 0. The study must have been run with `keep_replicates = true`.
+
+    A check is compared in its held-out `log_score`, `rps` or `dss`, paired within each row.
+
+    A spread, such as `rmse` or `empirical_se`, is compared as a whole, with its error by the delta
+    method. `empirical_se` also gives `relative_precision`, the second's variance over the first's.
+
+    >>> import simcount
+    >>> result = simcount.run({
+    ...     "replications": 200, "keep_replicates": True, "statistics": ["coverage"],
+    ...     "truth": {"coefficients": {"Intercept": 3}}, "train": {"rows": 5},
+    ...     "models": {"poisson": {"family": "poisson", "formula": "1"}},
+    ...     "procedures": {"plugin": "plugin", "integrated": "integrated"},
+    ... })
+    >>> gain = compare(result, "coverage_exact", procedure=("integrated", "plugin"))
+    >>> bool(gain.difference > 10 * gain.difference_mcse)
+    True
+    """
+    if not isinstance(result, xr.Dataset):
+        raise InputError("Expected the result of a study. simcount.load opens a stored one.")
+    if result.attrs.get("kind") == "check":
+        return _of_a_check(result, statistic, model, procedure, ratio)
+    kept = _variables_ending(result, "_replicates")
+    if not kept:
+        raise InputError("A paired comparison needs a study run with keep_replicates = true.")
+    if statistic not in kept:
+        raise InputError(
+            f"The result has no statistic {statistic!r}. {suggestion(statistic, kept)}"
+        )
+    values = result[f"{statistic}_replicates"]
     first, second = (
-        values.sel({dim: labels[side] for dim, labels in pairs.items()}, drop=True)
-        for side in (0, 1)
+        values.sel(side, drop=True) for side in _sides(values, statistic, model, procedure)
     )
     across = STATISTICS[statistic].across if statistic in STATISTICS else "mean"
     if across != "mean":

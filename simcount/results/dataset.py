@@ -34,6 +34,12 @@ DIMENSIONS = {
     "status": "How a fit ended.",
     "replicate": "Replicate number, from 0.",
     "fold": "Held-out part of the data.",
+    "other_model": "The model that a difference is taken from.",
+    "other_procedure": "Its procedure.",
+    "probability": "Share of the residuals below a quantile.",
+    "covariate": "What the rows are banded by.",
+    "band": "Band of rows, lowest first.",
+    "by_level": "Level of one of the columns named by `by`.",
     "table_row": "Row of the table that covariates are taken from.",
 }
 

@@ -59,5 +59,11 @@ def total_test(found: Discrepancy) -> Outcome:
         weights = [np.sqrt(variances[:, run.rows].sum(axis=1)) for run in found.runs]
         return two_sided(pooled([one[:, 0] for one in by_run], weights))
     known, residuals = variances.sum(axis=1), y - mean
-    z = standardized(residuals.sum(axis=1), known, found.from_coefficients(mean[None])[:, 0, 0])
+    estimation = found.from_coefficients(mean[None])[:, 0, 0]
+    for run in found.runs:
+        # What fitting leaves of the total is small, so errors of second order are not.
+        overdispersed = found.dispersion * run.fits.weight
+        variance = run.error.components.variances(run.new.x)
+        estimation += ((mean * overdispersed * variance).sum(axis=1) / 2) ** 2
+    z = standardized(residuals.sum(axis=1), known, estimation)
     return found.tempered(z / np.sqrt(found.clustering(residuals[None], mean[None], known[None])))
