@@ -25,6 +25,31 @@ def config_of(result: xr.Dataset) -> dict[str, Any]:
     return tomllib.loads(result.attrs["config"]) if is_study(result) else {}
 
 
+def settings_of(result: xr.Dataset) -> dict[str, Any]:
+    """Of any kind of result."""
+    return config_of(result) if is_study(result) else json.loads(result.attrs.get("config", "{}"))
+
+
+def _by_columns(result: xr.Dataset) -> list[str]:
+    by = settings_of(result).get("by") or []
+    return [by] if isinstance(by, str) else by
+
+
+def stratum_name(result: xr.Dataset) -> str:
+    """The column whose levels are the strata."""
+    return [*_by_columns(result), "stratum"][0]
+
+
+def by_levels(result: xr.Dataset) -> dict[str, dict[str, str]]:
+    """For each `by` column, its labels along `by_level` and the levels that they stand for."""
+    labels = result["by_level"].values.tolist() if "by_level" in result.dims else []
+    found = {
+        name: {one: one[len(name) + 3 :] for one in labels if one.startswith(f"{name} = ")}
+        for name in _by_columns(result)
+    }
+    return {name: levels for name, levels in found.items() if levels}
+
+
 def own_statistics(result: xr.Dataset) -> list[str]:
     return [name for name in config_of(result).get("own_statistics", ()) if name in result]
 
@@ -105,16 +130,16 @@ def replicates_run(result: xr.Dataset) -> xr.DataArray:
     return result["fits"].isel(model=0, drop=True).sum("status")
 
 
-def fair_coverage(result: xr.Dataset) -> xr.Dataset:
+def fair_coverage(result: xr.Dataset, name: str = "coverage") -> xr.Dataset:
     """Randomized coverage, whose target is the level itself, or plain coverage where a procedure
-    has only intervals. It is named `coverage`, and `randomized` says which it is."""
-    randomized = result["coverage_randomized"].notnull()
+    has only intervals. It has the plain one's name, and `randomized` says which it is."""
+    randomized = result[f"{name}_randomized"].notnull()
     pairs = {
-        f"coverage{twin}": result[f"coverage_randomized{twin}"].where(
-            randomized, result[f"coverage{twin}"]
+        f"{name}{twin}": result[f"{name}_randomized{twin}"].where(
+            randomized, result[f"{name}{twin}"]
         )
         for twin in ("", "_mcse", "_n")
-        if f"coverage{twin}" in result
+        if f"{name}{twin}" in result
     }
     return xr.Dataset(pairs | {"randomized": randomized})
 
