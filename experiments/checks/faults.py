@@ -47,7 +47,8 @@ def with_term(rng, data, mean, size, kind):
     x = np.c_[np.ones(len(data)), data.x, data.z, data.g == "b", data.g == "c"]
     term, root = missing_term(data, kind), np.sqrt(mean / (1 + mean / size))
     term = term - x @ np.linalg.lstsq(x * root[:, None], term * root)[0]
-    effect = rng.choice([-1, 1]) * (FOUR_DEGREES if kind == "level" else TWO_SIDED) / np.linalg.norm(term * root)
+    needed = FOUR_DEGREES if kind == "level" else TWO_SIDED
+    effect = rng.choice([-1, 1]) * needed / np.linalg.norm(term * root)
     return draw(rng, mean * np.exp(effect * term), size)
 
 

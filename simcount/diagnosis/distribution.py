@@ -164,7 +164,10 @@ def _what_no_family_mends(
                 "underdispersion", "", p_values["dispersion"] / 2, what, UNDERDISPERSED, matters
             )
     p_values = _tests(fits, measures)[1]
-    if p_values["zeros"] < budget.level(SLIGHT):
+    if (
+        p_values["zeros"] < budget.level(SLIGHT)
+        and not p_values["frequencies"] < p_values["zeros"] / 100
+    ):
         return _zeros(fits, p_values["zeros"])
     if p_values["frequencies"] < budget.level(SLIGHT):
         edges = np.array(measures.categories, float)[:, None, None]

@@ -6,8 +6,8 @@ import numpy as np
 
 from simcount.arrays import Bools, Floats, dense
 from simcount.data.columns import Labels
-from simcount.diagnosis.finding import Budget, Finding, amount, found, note
-from simcount.diagnosis.terms import Term, indicators, single_levels
+from simcount.diagnosis.finding import NOTE, Budget, Finding, amount, found, note
+from simcount.diagnosis.terms import Term, indicators, single_levels, spline
 from simcount.diagnosis.working import Verdict, WorkingModel, orthonormal
 from simcount.errors import counted
 
@@ -100,19 +100,28 @@ def _all_zero(term: Term, working: WorkingModel) -> Bools | None:
 
 def repair_mean(working: WorkingModel, terms: list[Term], budget: Budget) -> Repair:
     findings: list[Finding] = []
-    named: set[tuple[str, str]] = set()
+    named: dict[tuple[str, str], int] = {}  # the place of each fault among the findings
     added = np.empty((0, len(working.mean)))
     for _ in range(2 * _MOST_FAULTS):
         if not (passed := _significant(working, terms, budget)):
             break
         if len(named) == _MOST_FAULTS:
-            if more := {(term.kind, term.subject) for term, _ in passed} - named:
+            if more := {(term.kind, term.subject) for term, _ in passed} - set(named):
                 findings.append(note(f"{counted(len(more), 'more term')} may be missing too."))
             break
         term, verdict = passed[0]
-        if (term.kind, term.subject) not in named:
-            named.add((term.kind, term.subject))
+        if term.kind == "curvature":
+            # The simplest curve is tried first, and gives way to a spline if it is not enough.
+            curves = (pair for pair in passed if pair[0][:2] == term[:2])
+            term, verdict = max(curves, key=lambda pair: pair[0].weight)
+        if (place := named.setdefault((term.kind, term.subject), len(findings))) == len(findings):
             findings.append(_worded(term, verdict, working))
+        elif term.kind == "curvature":
+            text = findings[place].text.partition(" Add ")[0]
+            remedy = (
+                f" Add {spline(term.subject)} to the model." if findings[place].kind != NOTE else ""
+            )
+            findings[place] = findings[place]._replace(text=text + remedy)
         mending = term.columns()
         if term.kind == "drift" and term.groups:
             # What one shape leaves of a drift would pass for serial dependence.

@@ -32,6 +32,10 @@ def spelt(name: str) -> str:
     return name if name.isidentifier() else f"`{name}`"
 
 
+def spline(name: str) -> str:
+    return f"ns({spelt(name)}, df=4)"
+
+
 def _standardized(values: Floats) -> Floats:
     return (values - values.mean()) / max(values.std(), 1e-300)
 
@@ -65,9 +69,8 @@ def _logs(values: Floats) -> Floats:
 def _curves(name: str, values: Floats) -> Iterator[Term]:
     if len(np.unique(values[:10_000])) < 3:
         return
-    spline = f"ns({spelt(name)}, df=4)"
     yield Term("curvature", name, f"I({spelt(name)}^2)", USUAL, partial(_powers, values, 1, 2))
-    yield Term("curvature", name, spline, SLIGHT, partial(_powers, values, 1, 2, 3, 4))
+    yield Term("curvature", name, spline(name), SLIGHT, partial(_powers, values, 1, 2, 3, 4))
     if values.min() > 0 and values.max() > 10 * values.min():
         yield Term("curvature", name, f"log({spelt(name)})", SLIGHT, partial(_logs, values))
 

@@ -128,7 +128,8 @@ class WorkingModel:
 
     def _uneven_variance(self, contrast: Floats, change: Floats) -> float:
         """The variance that the residuals show for this contrast, where it is clearly above 1."""
-        mean = self.mean * (1 + change).clip(0.2)
+        # To first order, but never below 0 nor far above the counts that asked for the change.
+        mean = self.mean * np.where(change > 0, 1 + change, np.exp(change.clip(-3, 0)))
         squares = (self.data.y - mean) ** 2 / (mean * (1 + self.inverse_size * mean))
         shares = self.weight * contrast**2
         excess = shares @ squares - 1

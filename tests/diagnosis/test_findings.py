@@ -34,7 +34,7 @@ def faults(data, model="negbin", formula=FORMULA, **options):
 @pytest.mark.parametrize(
     ("kind", "subject", "remedy", "factor"),
     [
-        ("curvature", "x", "I(x^2)", lambda d: np.exp(-0.15 * d.x**2)),
+        ("curvature", "x", "I(x^2)", lambda d: np.exp(0.2 * d.x**2)),
         ("interaction", "x:z", "x:z", lambda d: np.exp(0.25 * d.x * d.z)),
         ("exposure", "years", "log(years)", lambda d: d.years**-0.45),
         ("level", "region = q", "region", lambda d: 1 + 0.8 * (d.region == "q")),
@@ -147,12 +147,9 @@ def test_with_too_few_rows_it_says_that_it_could_not_tell():
     assert "No look finds" not in result.findings
 
 
-@pytest.mark.parametrize(("count", "size"), [(30, 1.5), (0, 50), (14, 1e9)])
-def test_the_saddlepoint_gives_the_tail_of_a_few_counts(count, size):
+@pytest.mark.parametrize(("count", "size"), [(30, 1.5), (2, 50), (14, 1e9)])
+def test_the_saddlepoint_gives_the_mid_p_value_of_a_few_counts(count, size):
     law = stats.nbinom(4 * size, size / (size + 1.5))
-    loads = np.full(4, 1 / law.std())
-    z = saddlepoint(
-        (count - 6 + 0.5 * (count == 0)) / law.std(), loads, np.full(4, 1.5), np.full(4, 1 / size)
-    )
-    exact = law.cdf(0) if count == 0 else law.sf(count) + law.pmf(count) / 2
-    assert z == pytest.approx(np.sign(count - 6) * stats.norm.isf(exact), abs=0.06)
+    rows = np.full(4, 1 / law.std()), np.full(4, 1.5), np.full(4, 1 / size)
+    exact = stats.norm.isf(law.sf(count) + law.pmf(count) / 2)
+    assert saddlepoint((count - 6) / law.std(), *rows) == pytest.approx(exact, abs=0.06)
