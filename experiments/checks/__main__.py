@@ -105,14 +105,15 @@ def main():
 
 One sample from each of the [atlas's](atlas.md) designs with 40 to 50,000 rows, checked with a model
 that is right. The percentage counts any finding but `note` and `overfit`. Its Monte Carlo error is
-22 over the root of the number of checks. {len(cases) - len(done)} more checks were refused, for want of an estimate.
+22 over the root of the number of checks. {len(cases) - len(done)} more checks were refused, for
+want of an estimate.
 
 {markdown(alarms.set_index("designs").astype(float))}
 
 ## Faults named
 
-{SAMPLES} samples for each fault, of 200 to 1,500 rows, with `{FORMULA}` and an exposure. Each fault is
-sized by its textbook test's asymptotic power of 95%, and the table gives what that test then finds.
+{SAMPLES} samples for each fault, of 200 to 1,500 rows, with `{FORMULA}` and an exposure. Each fault
+is sized by its textbook test's asymptotic power of 95%, and the table gives what that test then finds.
 It knows what to look for, where the check shares its 5% among about fifteen looks. DHARMa's figure
 is its own test for that fault at 5%. Under `none`, both are false alarms, DHARMa's by any of its
 tests of dispersion, zeros and uniformity. Monte Carlo errors are up to 5 points.

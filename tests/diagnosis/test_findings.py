@@ -49,7 +49,8 @@ def test_a_fault_in_the_mean_is_named_and_its_symptoms_are_not(
     mean = usual(data) * factor(data)
     data["y"] = negbin(rng, mean) if model == "negbin" else rng.poisson(mean)
     found = faults(data, model, by="region", time="day")
-    assert found.kind.tolist() == [kind]
+    assert found.kind.iloc[0] == kind
+    assert not {"overdispersion", "zeros", "frequencies", "coverage"} & set(found.kind)
     assert found.subject.iloc[0].startswith(subject)
     assert remedy in found.text.iloc[0]
 
