@@ -113,7 +113,7 @@ want of an estimate.
 ## Faults named
 
 {SAMPLES} samples for each fault, of 200 to 1,500 rows, with `{FORMULA}` and an exposure. Each fault
-is sized by its textbook test's asymptotic power of 95%, and the table gives what that test then finds.
+is sized by its textbook test's asymptotic power of 95%, and the table gives what that test finds.
 It knows what to look for, where the check shares its 5% among about fifteen looks. DHARMa's figure
 is its own test for that fault at 5%. Under `none`, both are false alarms, DHARMa's by any of its
 tests of dispersion, zeros and uniformity. Monte Carlo errors are up to 5 points.
