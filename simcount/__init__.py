@@ -7,10 +7,9 @@ from simcount.errors import FitError, InputError
 
 if TYPE_CHECKING:
     from simcount import plot
-    from simcount.analysis.assess import assess
     from simcount.analysis.fit import Fit, fit
     from simcount.analysis.many import ManyFits, fit_many
-    from simcount.api import check, run
+    from simcount.api import assess, check, run
     from simcount.distributions.forecast import Forecast
     from simcount.report.findings import findings
     from simcount.results.compare import compare
@@ -47,7 +46,7 @@ _HOMES = {
     "Forecast": "distributions.forecast",
     "ManyFits": "analysis.many",
     "Solution": "study.solve",
-    "assess": "analysis.assess",
+    "assess": "api",
     "check": "api",
     "compare": "results.compare",
     "findings": "report.findings",

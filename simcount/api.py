@@ -1,20 +1,26 @@
-"""The two main jobs, each with its folder of results."""
+"""The main jobs, each with its folder of results."""
 
 import contextlib
 import json
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
+from simcount.analysis.assess import ON_REAL_DATA, for_each_count, measures_for, run_assessment
+from simcount.analysis.assessed_rows import By, rows_of_arrays
 from simcount.analysis.candidates import Candidates
 from simcount.analysis.check import Procedures, run_check
 from simcount.analysis.fitted_study import write_fitted_study
 from simcount.analysis.folds import HoldOut
 from simcount.analysis.study_files import check_study_path
+from simcount.data.arguments import as_whole
+from simcount.distributions.forecast import Forecast
 from simcount.report.recognition import recognize_own_files
 from simcount.results import store
 from simcount.study.checkpoints import Checkpoints
@@ -52,6 +58,16 @@ def _write(result: xr.Dataset, folder: Path, report: bool) -> None:
         from simcount.report.page import write_report  # noqa: PLC0415
 
         write_report(result, folder)
+
+
+def _stored_config(folder: Path, kind: str) -> str | None:
+    """Of the result that is there, which must be of this kind."""
+    if (stored := store.stored_attributes(folder)) is None:
+        return None
+    if stored.get("kind") != kind:
+        other = {"check": "a check", "assessment": "an assessment"}.get(stored.get("kind", ""))
+        raise store.refuse_to_replace(folder, f"the result of {other or 'a study'}")
+    return str(stored.get("config"))
 
 
 def run(
@@ -150,9 +166,7 @@ def check(
         "by": by,
     }
     with contextlib.nullcontext() if out is None else _writable(Path(out), report):
-        stored = None if out is None or overwrite else store.stored_attributes(Path(out))
-        if stored is not None and stored.get("kind") != "check":
-            raise store.refuse_to_replace(Path(out or ""), "the result of a study")
+        stored = None if out is None or overwrite else _stored_config(Path(out), "check")
         result, validation = run_check(
             formula,
             data,
@@ -163,7 +177,7 @@ def check(
             models,
             _in_a_terminal(progress),
         )
-        if stored is not None and stored.get("config") != result.attrs["config"]:
+        if stored not in (None, result.attrs["config"]):
             raise store.refuse_to_replace(Path(out or ""), "the result of a different check")
         if write_study is not None:
             write_fitted_study(
@@ -176,3 +190,63 @@ def check(
         if out is not None:
             _write(result, Path(out), report)
     return result
+
+
+def saved_assessment(
+    assessing: Callable[[], xr.Dataset], folder: Path, report: bool, overwrite: bool
+) -> xr.Dataset:
+    with _writable(folder, report):
+        stored = None if overwrite else _stored_config(folder, "assessment")
+        result = assessing()
+        if stored not in (None, result.attrs["config"]):
+            raise store.refuse_to_replace(folder, "the result of a different assessment")
+        _write(result, folder, report)
+    return result
+
+
+def assess(
+    forecast: Forecast,
+    counts: ArrayLike,
+    *,
+    levels: Sequence[float] = (0.95,),
+    categories: Sequence[int] | None = (0, 1, 2, 3),
+    groups: int = 5,
+    bins: int = 10,
+    statistics: Sequence[str] = ON_REAL_DATA,
+    by: By | None = None,
+    exposure: ArrayLike | None = None,
+    time: ArrayLike | None = None,
+    cluster: ArrayLike | None = None,
+    sample: str | None = None,
+    seed: int = 0,
+    out: str | Path | None = None,
+    report: bool = True,
+    overwrite: bool = False,
+) -> xr.Dataset:
+    """Set a forecast against the counts that came, and say what is wrong with it.
+
+    Each statistic is a mean over the rows, as in a study, and `<name>_mcse` is its standard error,
+    sd over the root of the number of rows. `simcount.findings` and `simcount.residuals` read the
+    result, and `out` names a folder for it and its report.
+
+    `exposure`, `time`, `cluster` and `by` each give a value for every row, and `by` may be a frame
+    or a dict of several. With `categories=None` they are chosen as in `check`. A fit's forecast
+    knows its exposure, its clusters, and whether its rows were fitted; `sample`, "train" or "test",
+    overrules it on the last. `seed` is for the residuals.
+
+    >>> found = assess(Forecast([0.5, 1, 1.5, 2, 2.5, 3]), [0, 0, 1, 2, 4, 3])
+    >>> round(float(found.total_ratio), 4), found.frequency_expected.values.round(4)
+    (0.9524, array([1.4647, 1.6311, 1.262 , 1.6422]))
+    """
+    forecast, seed = for_each_count(forecast, counts), as_whole(seed, "seed")
+    bands = as_whole(groups, "groups", 1)
+    rows = rows_of_arrays(forecast, counts, exposure, by, time, cluster, bands)
+    measuring = {
+        "levels": np.atleast_1d(levels),
+        "categories": categories,
+        "groups": groups,
+        "bins": bins,
+        "statistics": statistics,
+    }
+    assessing = partial(run_assessment, forecast, rows, measures_for(rows, measuring), seed, sample)
+    return assessing() if out is None else saved_assessment(assessing, Path(out), report, overwrite)

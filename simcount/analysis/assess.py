@@ -1,37 +1,37 @@
 """The statistics of a study that need no truth, on one real data set."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from simcount.analysis.fitted_forecast import FittedForecast
-from simcount.arrays import AnyArray, Floats
+from simcount.analysis.given_verdicts import form_of, with_given_verdicts
+from simcount.analysis.measuring import categories_for
+from simcount.analysis.provenance import is_in_sample
+from simcount.arrays import AnyArray
 from simcount.config.schema import checked
-from simcount.config.settings import Measures
-from simcount.data.arguments import (
-    AMOUNT,
-    Rule,
-    as_codes,
-    as_label_series,
-    as_numbers,
-    shared_index,
-)
-from simcount.data.frames import read_columns, refuse_bad_counts
-from simcount.data.strata import strata_of
+from simcount.config.settings import SAMPLES, Measures
+from simcount.data.columns import digest_of
+from simcount.diagnosis.evidence import Data
+from simcount.diagnosis.finding import note
+from simcount.distributions.base import IntervalsOnly
 from simcount.distributions.forecast import Forecast
 from simcount.distributions.mixture import single_dispersion
 from simcount.errors import InputError
 from simcount.results.dataset import labelled, mark_by_construction
+from simcount.results.findings import store_findings
 from simcount.statistics import chosen
 from simcount.statistics.declare import Needs
 from simcount.statistics.evaluate import Ledger, by_construction, own_coordinates
 from simcount.statistics.evidence import Estimation, Scene
 
 ON_REAL_DATA = ("coverage", "limits", "totals", "groups", "frequencies", "pit", "scores", "tests")
+_FOR_FINDINGS = ("coverage", "groups", "frequencies", "tests")
+_PLACE = {"model": 0, "procedure": 0, "sample": 1}
 Variables = dict[str, tuple[Sequence[str], AnyArray, str]]
 
 
@@ -47,93 +47,121 @@ def real_data_variables(ledger: Ledger) -> Variables:
     return variables
 
 
-def _by_row(values: Any, shape: tuple[int, ...], name: str, rule: Rule | None = None) -> Floats:
-    numbers = as_numbers(values, f"The {name}", rule)
-    if numbers.shape != shape or numbers.size == 0:
-        raise InputError(f"The {name} have shape {numbers.shape}, but the forecast has {shape}.")
-    return numbers.reshape(1, -1)
-
-
-def assess(
-    forecast: Forecast,
-    counts: ArrayLike,
-    *,
-    levels: Sequence[float] = (0.95,),
-    categories: Sequence[int] = (0, 1, 2, 3),
-    groups: int = 5,
-    bins: int = 10,
-    statistics: Sequence[str] = ON_REAL_DATA,
-    by: ArrayLike | None = None,
-    exposure: ArrayLike | None = None,
-    cluster: ArrayLike | None = None,
-) -> xr.Dataset:
-    """Set a forecast against the counts that came.
-
-    Each statistic is a mean over the rows, as in a study, and `<name>_mcse` is its standard error,
-    sd over the root of the number of rows. `by` gives a label for each row to report within.
-    `exposure` is for the calibration slope of a forecast that was not made by `Fit.predict`.
-
-    >>> found = assess(Forecast([0.5, 1, 1.5, 2, 2.5, 3]), [0, 0, 1, 2, 4, 3])
-    >>> round(float(found.total_ratio), 4), found.frequency_expected.values.round(4)
-    (0.9524, array([1.4647, 1.6311, 1.262 , 1.6422]))
-    """
+def for_each_count(forecast: Forecast, counts: ArrayLike) -> Forecast:
+    """One negative binomial may stand for all the counts."""
     if not isinstance(forecast, Forecast):
         raise InputError(
-            "Expected a Forecast. Make one by Forecast(mean, size) or Forecast.from_distribution."
+            "Expected a Forecast. Make one by Forecast(mean, size), or by "
+            "Forecast.from_distribution, from_samples or from_quantiles."
         )
-    given = {
-        "levels": np.atleast_1d(levels),
-        "categories": categories,
-        "groups": groups,
-        "bins": bins,
-    }
-    measures = checked(
-        Measures, given | {"statistics": statistics, "by": None if by is None else "by"}
-    )
-    shared_index({"the counts": counts, "`by`": by, "the exposure": exposure}, forecast.index)
     dispersion = single_dispersion(forecast.distribution)
-    if forecast.shape == () and np.ndim(counts) and dispersion is not None:
-        # One distribution for all the counts.
-        size = 1 / max(dispersion.item(), 1e-300)
-        forecast = Forecast(np.full(np.shape(counts), forecast.mean), size)
-    y, mean = _by_row(counts, forecast.shape, "counts"), forecast.distribution.mean
-    refuse_bad_counts(y[0], pd.RangeIndex(y.size), "counts")
-    time = np.ones(y.shape)
-    if exposure is not None:
-        time = _by_row(exposure, forecast.shape, "exposures", AMOUNT)
-    scene, marks = Scene(measures, y, mean, time, single_dispersion(forecast.distribution)), []
+    if forecast.shape or not np.ndim(counts) or dispersion is None:
+        return forecast
+    return Forecast(np.full(np.shape(counts), forecast.mean), 1 / max(dispersion.item(), 1e-300))
+
+
+def measures_for(rows: Data, measuring: Mapping[str, Any]) -> Measures:
+    """`measuring` holds keys of `Measures`. Without categories, they are chosen from the counts."""
+    given = {"statistics": ON_REAL_DATA, "by": next(iter(rows.by), None), **measuring}
+    if given.get("categories") is None:
+        given["categories"] = categories_for(rows.y)
+    return checked(Measures, given)
+
+
+def _with_what_the_fit_knows(rows: Data, forecast: FittedForecast) -> Data:
+    exposure, cluster = forecast.rows.exposure[0], forecast.rows.cluster
+    if rows.cluster is None and cluster is not None:
+        rows = replace(rows, cluster=cluster[0])
+    name = rows.exposure_name or ("exposure" if (exposure != 1).any() else None)
+    return rows if rows.exposure_name else replace(rows, exposure=exposure, exposure_name=name)
+
+
+def _scene(forecast: Forecast, rows: Data, measures: Measures, seen: bool) -> Scene:
+    distribution = forecast.distribution
+    dispersion = single_dispersion(distribution)
+    scene = Scene(measures, rows.y[None], distribution.mean, rows.exposure[None], dispersion)
     if isinstance(forecast, FittedForecast):
-        fits, rows = forecast.fits, forecast.rows
-        seen = np.array_equal(rows.x, fits.rows.x) and np.array_equal(y, fits.y)
-        scene.estimation = [Estimation(fits, rows, "in sample" if seen else "held out")]
-        scene.exposure, scene.cluster = rows.exposure, rows.cluster
-        scene.dispersion = fits.inverse_size
-        marks = by_construction(fits.options, forecast.spans_constant) if seen else []
+        scene.estimation = [
+            Estimation(forecast.fits, forecast.rows, "in sample" if seen else "held out")
+        ]
+        scene.dispersion = forecast.fits.inverse_size
     else:
-        scene.forecast = forecast.distribution
-    if cluster is not None:
-        scene.cluster = as_codes(cluster, "`cluster`")[0][None]
+        scene.forecast = distribution
+    if rows.cluster is not None:
+        scene.cluster = rows.cluster[None]
+    if measures.by:
+        scene.strata = rows.by[measures.by].codes[None], len(rows.by[measures.by].levels)
+    return scene
+
+
+def _config(forecast: Forecast, rows: Data, measures: Measures, seed: int) -> dict[str, Any]:
+    columns = {f"by {name}": labels for name, labels in rows.by.items()}
+    given: dict[str, Any] = {"y": rows.y, "exposure": rows.exposure}
+    given |= {"cluster": rows.cluster, "time": rows.time}
+    return {
+        "assessed": form_of(forecast.distribution),
+        "exposure": rows.exposure_name,
+        "time": rows.time_name,
+        "seed": seed,
+        **measures.model_dump(),
+        "by": list(rows.by) if len(rows.by) > 1 else measures.by,
+        "data": digest_of(columns | {name: v for name, v in given.items() if v is not None}),
+    }
+
+
+def run_assessment(
+    forecast: Forecast,
+    rows: Data,
+    measures: Measures,
+    seed: int = 0,
+    sample: str | None = None,
+    notes: Sequence[str] = (),
+) -> xr.Dataset:
+    """See `simcount.assess`."""
+    if sample not in (None, *SAMPLES):
+        raise InputError(f"sample must be 'train' or 'test', not {sample!r}.")
+    seen, distribution = sample == "train", forecast.distribution
+    if isinstance(forecast, FittedForecast):
+        rows = _with_what_the_fit_knows(rows, forecast)
+        seen = seen if sample else is_in_sample(forecast, rows.y[None])
+    scene = _scene(forecast, rows, measures, seen)
     coordinates = own_coordinates(measures) | {"model": [0], "procedure": [0], "sample": [0, 1]}
-    if by is not None:
-        column = read_columns(as_label_series(by, "`by`").to_frame("by"), ["by"], ["by"])["by"]
-        if column.shape != y.shape:
-            raise InputError(f"`by` must give a label for each of the {y.size} rows.")
-        strata = strata_of(column, "by", groups)
-        scene.strata = (strata.codes, len(strata.levels))
-        coordinates["stratum"] = list(strata.levels)
+    coordinates["stratum"] = list(rows.by[measures.by].levels) if measures.by else []
 
     ledger = Ledger(chosen(measures, Needs.TRUTH), coordinates, 1, with_errors=True)
     ledger.enter_model(scene, 0, "test", slice(None))
-    ledger.enter_forecasts(scene, [forecast.distribution], 0, 0, "test", slice(None))
-    place = {"model": 0, "procedure": 0, "sample": 1}
+    case = ledger.enter_forecasts(scene, [distribution], 0, 0, "test", slice(None))
+    whole = real_data_variables(ledger)
     variables = {
         name: (
-            [d for d in dims if d not in place],
-            values[tuple(place.get(d, slice(None)) for d in dims)],
+            [dim for dim in dims if dim not in _PLACE],
+            values[tuple(_PLACE.get(dim, slice(None)) for dim in dims)],
             about,
         )
-        for name, (dims, values, about) in real_data_variables(ledger).items()
+        for name, (dims, values, about) in whole.items()
     }
-    result = labelled(variables, coordinates, kind="assessment", rows=y.size)
-    mark_by_construction(result, marks)
+    # Forecasts of the same rows differ in what was read from them.
+    read = [distribution.mean, *vars(case.read).values()]
+    digest = digest_of({str(i): part for i, part in enumerate(read) if part is not None})
+    result = labelled(
+        variables,
+        coordinates,
+        kind="assessment",
+        rows=len(rows.y),
+        sample="train" if seen else "test",
+        config=_config(forecast, rows, measures, seed) | {"forecasts": digest},
+    )
+    for name, (dims, _, _) in whole.items():
+        result[name].attrs["dims_in_a_check"] = " ".join(dims)
+    if isinstance(forecast, FittedForecast) and seen and len(rows.y) >= forecast.fits.y.size:
+        marks = by_construction(forecast.fits.options, forecast.spans_constant)
+        mark_by_construction(result, marks)
+
+    if isinstance(distribution, IntervalsOnly):
+        why = "A forecast that has only intervals cannot be diagnosed."
+    elif not set(_FOR_FINDINGS) <= set(measures.statistics):
+        why = f"Findings need the statistics {', '.join(_FOR_FINDINGS)}."
+    else:
+        return with_given_verdicts(result, forecast, rows, case, seed, notes)
+    store_findings(result, [("", *note(why))])
     return result

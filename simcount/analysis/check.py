@@ -1,13 +1,11 @@
 """Is a model calibrated on the user's own data, in-sample and held out?"""
 
-import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from tqdm import tqdm
 
@@ -18,17 +16,16 @@ from simcount.analysis.describe import describe, notes, scope, term_names
 from simcount.analysis.folds import HoldOut
 from simcount.analysis.judge import Judge
 from simcount.analysis.measure import measure
-from simcount.analysis.observed import Observed, Roles
+from simcount.analysis.measuring import by_names, categories_for, strata_in
+from simcount.analysis.observed import Roles
 from simcount.analysis.shift import shifts
-from simcount.arrays import Floats
 from simcount.config.models import BuiltIn, Custom, ModelOptions, parse_procedure
 from simcount.config.schema import checked
 from simcount.config.settings import SAMPLES, Measures
 from simcount.data.arguments import refuse_unless_names
-from simcount.data.columns import CONDITION_LEVELS, Labels, digest_of
+from simcount.data.columns import digest_of
 from simcount.data.design import Design
 from simcount.data.frames import as_frame, is_boolean
-from simcount.data.strata import strata_of
 from simcount.errors import InputError, listing
 from simcount.kernels.fitting.batch import STATUSES
 from simcount.results.dataset import labelled, mark_by_construction
@@ -38,21 +35,9 @@ from simcount.statistics.evaluate import Coordinates, Ledger, by_construction, o
 
 Procedures = str | Sequence[Any] | Mapping[str, Any]
 _ALWAYS = ("plugin", "integrated")
-_MOST_SINGLE_COUNTS = 12
 _MOST_SHIFTS = 5
 # With fewer zeros than this, or fewer other counts, a hurdle on every term would often separate.
 _ZEROS_PER_TERM = 5
-_EDGE_SHARES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98)
-
-
-def _categories_for(counts: Floats) -> list[int]:
-    """Every count while they are few; otherwise 0, and edges that share out the rest."""
-    edges = np.quantile(counts, _EDGE_SHARES, method="higher").astype(int).tolist()
-    if edges[-1] <= _MOST_SINGLE_COUNTS:
-        return list(range(max(edges[-1], 2) + 1))
-    # Round edges read better, and a test would be misled by one that sits on an observed count.
-    units = [10 ** (len(str(high - low)) - 1) for low, high in itertools.pairwise([0, *edges])]
-    return sorted({0, 1, *(edge - edge % unit for edge, unit in zip(edges, units, strict=True))})
 
 
 def _procedures(given: Procedures) -> dict[str, BuiltIn]:
@@ -105,18 +90,6 @@ def _certain_checks(validation: CrossValidation) -> Iterator[tuple[str, dict[str
                 yield name, {"model": label, "sample": "test"}
 
 
-def _by_columns(given: Any, roles: Roles) -> list[str]:
-    names = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
-    for name in names:
-        refuse_unless_names(by=name)
-        if roles.formula.outcome and name in roles.formula.outcome.variables:
-            raise InputError(
-                f"{name!r} is the outcome. Grouped by it, even a true model over-predicts the low "
-                "counts and under-predicts the high. Report by another column."
-            )
-    return list(dict.fromkeys(names))
-
-
 def _reading_for(models: Mapping[str, Candidate], roles: Roles) -> Roles:
     """With every column that any of the models needs."""
     variants = tuple(model.formula for model in models.values())
@@ -126,14 +99,6 @@ def _reading_for(models: Mapping[str, Candidate], roles: Roles) -> Roles:
             f"models: they must agree on one column of clusters, not {listing(groupings)}."
         )
     return replace(roles, variants=variants, cluster=next(iter(groupings), None))
-
-
-def _strata(frame: pd.DataFrame, observed: Observed, name: str, bands: int) -> Labels:
-    strata = strata_of(observed.columns[name], name, bands)
-    if not is_boolean(frame, name):
-        return strata
-    words = dict(zip("01", CONDITION_LEVELS, strict=True))
-    return Labels(strata.codes, tuple(words.get(level, level) for level in strata.levels))
 
 
 def run_check(
@@ -159,7 +124,7 @@ def run_check(
 
     roles = parse(formula)
     names, models = (
-        _by_columns(measuring.get("by"), roles),
+        by_names(measuring.get("by"), roles),
         candidate_models(candidates, roles, cluster, parse),
     )
     roles = _reading_for(models, roles)
@@ -173,9 +138,9 @@ def run_check(
     if min(zeros, len(scheme.training) - zeros) < _ZEROS_PER_TERM * terms:
         models = candidate_models(candidates, roles, cluster, parse, few_zeros=True)
     if "categories" not in measures.model_fields_set:
-        edges = _categories_for(observed.y[0, scheme.training])
+        edges = categories_for(observed.y[0, scheme.training])
         measures = measures.model_copy(update={"categories": edges})
-    by = {name: _strata(frame, observed, name, measures.groups) for name in names}
+    by = {name: strata_in(frame, observed, name, measures.groups) for name in names}
     strata = by[first] if first else None
     config = {
         "formula": formula,

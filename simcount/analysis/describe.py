@@ -63,10 +63,7 @@ def _seen_or_new(validation: CrossValidation, label: str, grouping: str) -> str:
 
 def notes(validation: CrossValidation) -> Iterator[str]:
     observed = validation.observed
-    if observed.missing:
-        yield observed.missing_note()
-    if observed.unexposed:
-        yield f"Left out {counted(observed.unexposed, 'row')} with no exposure and no count."
+    yield from observed.notes()
     for label, options in validation.built_in.items():
         if options.grouping:
             yield _seen_or_new(validation, label, options.grouping)

@@ -1,7 +1,7 @@
 """From a user's data frame to the rows that a model can use, with every refusal named."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -109,6 +109,13 @@ class Observed:
         where = ", ".join(f"{count:,} in {name!r}" for name, count in self.missing.items())
         rows = counted(sum(self.missing.values()), "row")
         return f"Left out {rows} with missing values ({where})."
+
+    def notes(self) -> Iterator[str]:
+        """On all the rows that were left out."""
+        if self.missing:
+            yield self.missing_note()
+        if self.unexposed:
+            yield f"Left out {counted(self.unexposed, 'row')} with no exposure and no count."
 
 
 @dataclass(frozen=True)

@@ -27,9 +27,8 @@ def _output_options(command: ArgumentParser) -> None:
     )
 
 
-def _model_options(command: ArgumentParser) -> None:
+def _data_options(command: ArgumentParser) -> None:
     command.add_argument("data", type=Path, help="CSV, TSV, Excel, Parquet, Stata, SAS or SPSS")
-    command.add_argument("--formula", required=True, help="such as 'claims ~ age + region'")
     command.add_argument("--exposure", metavar="COLUMN", help="time or size at risk")
     command.add_argument(
         "--cluster", metavar="COLUMN", help="rows that share a value are dependent"
@@ -50,6 +49,11 @@ def _model_options(command: ArgumentParser) -> None:
     command.add_argument(
         "--seed", type=int, default=0, help="for folds and random draws (default: 0)"
     )
+
+
+def _model_options(command: ArgumentParser) -> None:
+    command.add_argument("--formula", required=True, help="such as 'claims ~ age + region'")
+    _data_options(command)
 
 
 def _worker_options(command: ArgumentParser) -> None:
@@ -112,6 +116,26 @@ def _simulate(command: ArgumentParser) -> None:
     )
 
 
+def _judging_options(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--by",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="COLUMN",
+        help="also report within these columns' levels",
+    )
+    command.add_argument(
+        "--residuals",
+        type=Path,
+        metavar="FILE",
+        help="write each held-out row's forecast and residual as CSV",
+    )
+    command.add_argument(
+        "--level", type=float, nargs="+", action="extend", metavar="L", help="default: 0.95"
+    )
+
+
 def _check(command: ArgumentParser) -> None:
     _model_options(command)
     command.add_argument(
@@ -133,23 +157,7 @@ def _check(command: ArgumentParser) -> None:
     command.add_argument(
         "--time", metavar="COLUMN", help="make the folds run forward in this column"
     )
-    command.add_argument(
-        "--by",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="COLUMN",
-        help="also report within these columns' levels",
-    )
-    command.add_argument(
-        "--residuals",
-        type=Path,
-        metavar="FILE",
-        help="write each held-out row's forecast and residual as CSV",
-    )
-    command.add_argument(
-        "--level", type=float, nargs="+", action="extend", metavar="L", help="default: 0.95"
-    )
+    _judging_options(command)
     command.add_argument(
         "--procedure",
         nargs="+",
@@ -164,6 +172,25 @@ def _check(command: ArgumentParser) -> None:
         metavar="FILE",
         help="write a study whose truth is the fitted model",
     )
+    _output_options(command)
+
+
+def _assess(command: ArgumentParser) -> None:
+    command.add_argument("--observed", required=True, metavar="COLUMN", help="the counts that came")
+    forecast = command.add_mutually_exclusive_group(required=True)
+    forecast.add_argument("--mean", metavar="COLUMN", help="the expected count, exposure included")
+    forecast.add_argument("--samples", metavar="PATTERN", help="columns of draws, such as 'draw_*'")
+    forecast.add_argument(
+        "--quantiles", metavar="PATTERN", help="columns such as q0.025 and q0.5, given as 'q*'"
+    )
+    command.add_argument(
+        "--size",
+        metavar="COLUMN_OR_NUMBER",
+        help="with --mean, a negative binomial's size (default: Poisson)",
+    )
+    _data_options(command)
+    command.add_argument("--time", metavar="COLUMN", help="look for drift and serial dependence")
+    _judging_options(command)
     _output_options(command)
 
 
@@ -232,6 +259,7 @@ def parser() -> ArgumentParser:
         ("solve", _solve, "find the setting at which a statistic meets a target"),
         ("simulate", _simulate, "print one replicate's data as CSV"),
         ("check", _check, "check a model's calibration on your own data"),
+        ("assess", _assess, "judge forecasts that already exist"),
         ("predict", _predict, "forecast new rows, as CSV"),
         ("report", _report, "rebuild a report, and export its figures and tables"),
     ):

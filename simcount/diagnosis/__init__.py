@@ -153,7 +153,8 @@ class Diagnosis:
 
         order = np.arange(len(data.y)) if data.time is None else data.time.codes
         over_time = serial(order, working.weight, _within_clusters(working))
-        findings += _serial_findings(working, over_time, budget)
+        if not (data.doubt and data.doubt.foresaw(over_time, order, working.weight, working.mean)):
+            findings += _serial_findings(working, over_time, budget)
         if any(finding.kind == "serial" for finding in findings):
             # Slow swings are part of such dependence, so drift is the lesser news.
             findings.sort(key=lambda finding: finding.kind == "drift")

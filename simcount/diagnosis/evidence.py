@@ -8,6 +8,7 @@ import xarray as xr
 
 from simcount.arrays import Bools, Floats, Ints
 from simcount.data.columns import Column, Labels
+from simcount.diagnosis.doubt import Doubt
 from simcount.models.base import Fitted
 from simcount.models.rows import Rows
 
@@ -26,6 +27,7 @@ class Data:
     time_name: str | None = None
     time: Labels | None = None  # its levels are in order
     is_test: Bools | None = None  # where one part was held out, and the rest fitted
+    doubt: Doubt | None = None  # of a forecast that was given
 
 
 @dataclass(frozen=True)

@@ -138,6 +138,8 @@ class WorkingModel:
 
     def _dependence(self, contrast: Floats, basis: Floats, left: Floats) -> list[Inflation]:
         data, found = self.data, []
+        if data.doubt:
+            found.append(data.doubt.inflation(contrast * self.weight / self.mean))
         if data.cluster is not None:
             found.append(within_units(data.cluster, self.weight, left, basis, contrast))
         if data.time is not None:
@@ -152,6 +154,8 @@ class WorkingModel:
         if tested == 0 or spare < 2:
             return None
         totals = contrasts @ self.scores
+        if self.data.doubt:
+            totals = self.data.doubt.unexplained(totals, contrasts * self.weight / self.mean)
         change = totals @ contrasts
         # Counts are skewed upwards, so a fall is more surprising than it looks.
         if (p_value := chdtrc(tested, 1.5 * totals @ totals)) > _PROMISING:

@@ -12,6 +12,12 @@ from simcount.distributions.sampled import Empirical
 from simcount.distributions.total import group_sums
 
 _COUNTS_AT_ONCE = 2**20
+_ENOUGH_DRAWS = 400
+
+
+def thinned(draws: Floats) -> Floats:
+    """Enough to test by. Successive draws of a chain are alike, so they come from all along it."""
+    return draws[:: -(-len(draws) // _ENOUGH_DRAWS)]
 
 
 class Samples(Empirical):

@@ -21,7 +21,7 @@ from simcount.report.findings import sentences
 from simcount.report.findings_of_study import failure_messages, precision
 from simcount.results import ownership
 from simcount.results.store import REPORT
-from simcount.results.views import config_of, is_study, label, varied
+from simcount.results.views import as_check, config_of, is_study, label, varied
 
 _MOST_CELLS = 500
 _MOST_ROWS = 1000
@@ -104,6 +104,7 @@ def _page(result: xr.Dataset, drawn: list[Captioned]) -> str:
 
 def drawn_files(result: xr.Dataset, figure_kinds: Collection[str]) -> dict[str, bytes]:
     """The page and its figures, by their paths within a folder of results."""
+    result = as_check(result)
     with own_style(from_defaults=True):
         drawn = list(figures(result))
         files = {REPORT: _page(result, drawn).encode()}
@@ -113,7 +114,7 @@ def drawn_files(result: xr.Dataset, figure_kinds: Collection[str]) -> dict[str, 
 
 
 def table_files(result: xr.Dataset, kinds: Collection[str]) -> dict[str, bytes]:
-    every = tables.every_table(result) if kinds else ()
+    every = tables.every_table(as_check(result)) if kinds else ()
     return {f"tables/{table.name}.{kind}": table.as_file(kind) for table in every for kind in kinds}
 
 

@@ -9,7 +9,7 @@ import xarray as xr
 from simcount.report import tables
 from simcount.report.findings import sentences
 from simcount.report.findings_of_study import failure_messages, precision
-from simcount.results.views import config_of, is_study
+from simcount.results.views import as_check, config_of, is_study
 
 _MOST_ROWS = 150
 
@@ -23,6 +23,7 @@ def bullets(texts: list[str]) -> str:
 
 def summary(result: xr.Dataset) -> str:
     """For a study the tables that it asked for, and for a check all of them; then the findings."""
+    result = as_check(result)
     if not is_study(result):
         kinds = [
             kind

@@ -15,6 +15,9 @@ from simcount.arrays import Bools
 # The statistics that are a test's size or its power, and the dimension of what is tested.
 TESTED = {"power": "term", "hypothesis_power": "hypothesis"}
 
+# The label of an assessment's one model.
+FORECAST = "forecast"
+
 
 def is_study(result: xr.Dataset) -> bool:
     return result.attrs.get("kind") == "study"
@@ -61,6 +64,25 @@ def is_null(result: xr.Dataset, name: str) -> xr.DataArray:
     if name == "hypothesis_power" and "hypothesis_true" in result:
         return result["hypothesis_true"] == 1
     return xr.zeros_like(result[name], bool)
+
+
+def as_check(result: xr.Dataset) -> xr.Dataset:
+    """An assessment, laid out as a check of one model that was never fitted. Others as they are."""
+    if result.attrs.get("kind") != "assessment" or "model" in result.dims:
+        return result
+    place = {"model": [FORECAST], "procedure": ["given"], "sample": ["test"]}
+    statuses = ["ok", "boundary", "rank_deficient", "separated", "failed"]
+    variables = {}
+    for name, variable in result.items():
+        dims = variable.attrs.get("dims_in_a_check", "").split() or ["model", *variable.dims]
+        added = {dim: labels for dim, labels in place.items() if dim in dims}
+        variables[name] = variable.expand_dims(added).transpose(*dims)
+    variables |= {
+        "rows": xr.DataArray([result.attrs["rows"]], {"sample": ["test"]}),
+        "fits": xr.DataArray([[0] * len(statuses)], {"model": [FORECAST], "status": statuses}),
+        "forecasts_failed": xr.DataArray([[0]], {"model": [FORECAST], "procedure": ["given"]}),
+    }
+    return xr.Dataset(variables, attrs=result.attrs).reindex(sample=["train", "test"])
 
 
 def varied(result: xr.Dataset) -> list[str]:

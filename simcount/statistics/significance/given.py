@@ -12,7 +12,7 @@ from scipy.special import ndtr, ndtri
 
 from simcount.arrays import Floats, Ints
 from simcount.distributions.base import Distribution
-from simcount.distributions.samples import Samples
+from simcount.distributions.samples import Samples, thinned
 from simcount.inference.wald import normal_score
 from simcount.models.rows import sum_by
 from simcount.statistics.evidence import Scene
@@ -21,7 +21,6 @@ from simcount.statistics.significance.discrepancy import Outcome, two_sided
 from simcount.statistics.significance.frequencies import Events, categories_test, zeros_test
 from simcount.statistics.significance.total import mid_deviate
 
-_MOST_DRAWS = 400
 _VALUES_AT_ONCE = 2**18
 # A convolved total has no tails past about this many standard deviations.
 _LAST_DEVIATE = 5.5
@@ -170,9 +169,7 @@ def given_tests(scene: Scene, forecast: Distribution) -> list[Outcome]:
     tests = _Tests(scene, forecast.reference(scene.y))
     z = tests(scene.y)
     if isinstance(forecast, Samples):
-        # Successive draws of a chain are alike, so take them from all along it.
-        draws = forecast.draws[:: -(-len(forecast.draws) // _MOST_DRAWS)]
-        z = among_draws(z[:, 0], tests(draws))[:, None]
+        z = among_draws(z[:, 0], tests(thinned(forecast.draws)))[:, None]
     total, zeros, frequencies, dispersion = z
     undirected = np.full(1, np.nan), ndtr(-frequencies)
     return [two_sided(total), two_sided(zeros), undirected, two_sided(dispersion)]

@@ -62,7 +62,7 @@ def total_test(found: Discrepancy) -> Outcome:
     estimation = found.from_coefficients(mean[None])[:, 0, 0]
     for run in found.runs:
         # What fitting leaves of the total is small, so errors of second order are not.
-        overdispersed = found.dispersion * run.fits.weight
+        overdispersed = found.dispersion * mean / (1 + found.dispersion * mean)
         variance = run.error.components.variances(run.new.x)
         estimation += ((mean * overdispersed * variance).sum(axis=1) / 2) ** 2
     z = standardized(residuals.sum(axis=1), known, estimation)

@@ -1,0 +1,110 @@
+"""The findings on a forecast that is taken as it was given."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+
+from simcount.analysis.fitted_forecast import FittedForecast
+from simcount.analysis.verdicts import held_out_rows, with_verdicts
+from simcount.diagnosis import Diagnosis
+from simcount.diagnosis.doubt import Doubt
+from simcount.diagnosis.evidence import Data, Judged
+from simcount.diagnosis.finding import Finding, amount, note
+from simcount.distributions.base import Distribution
+from simcount.distributions.forecast import Forecast
+from simcount.distributions.mixture import single_dispersion
+from simcount.distributions.quantiles import Quantiles
+from simcount.distributions.samples import Samples
+from simcount.errors import counted
+from simcount.results.views import FORECAST, as_check, main_level, percent
+from simcount.statistics.evidence import Case
+
+_TOTAL_IS_OUT = 0.01
+
+
+def form_of(distribution: Distribution) -> str:
+    if isinstance(distribution, Samples):
+        return f"forecasts of {len(distribution.draws):,} draws each"
+    if isinstance(distribution, Quantiles):
+        return f"forecasts of {len(distribution.probabilities)} quantiles each"
+    if (dispersion := single_dispersion(distribution)) is None:
+        return "forecasts"
+    return "negative-binomial forecasts" if dispersion.any() else "Poisson forecasts"
+
+
+def _scope(distribution: Distribution, rows: Data, seen: bool) -> str:
+    text = f"Assessed {form_of(distribution)} on {counted(len(rows.y), 'row')}. "
+    if rows.exposure_name:
+        text += f"Their exposure {rows.exposure_name!r} totals {amount(rows.exposure.sum())}. "
+    if seen:
+        return f"{text}These very rows were fitted, so every figure is in-sample, and flatters."
+    return f"{text}The findings hold only if the forecasts were made without these counts."
+
+
+def _beyond(quantiles: Quantiles, level: float) -> bool:
+    tail = max(quantiles.probabilities[0], 1 - quantiles.probabilities[-1])
+    return (1 - level) / 2 < tail - 1e-9
+
+
+def _caveats(distribution: Distribution, levels: Sequence[float]) -> Iterator[str]:
+    if isinstance(distribution, Samples):
+        draws = len(distribution.draws)
+        if (draws - 1) / (draws + 1) < max(levels):
+            yield (
+                f"{draws} draws are too few for a {percent(max(levels))} interval, so plain "
+                "coverage may fall short. Randomized coverage and the findings allow for that."
+            )
+    if isinstance(distribution, Quantiles):
+        yield (
+            "Means, probabilities and scores come from a curve through the quantiles. A fault is "
+            "reported only where the gaps between them cannot explain it."
+        )
+        for level in (level for level in levels if _beyond(distribution, level)):
+            yield f"The {percent(level)} interval lies beyond the quantiles, and is not judged."
+
+
+def _figures(result: xr.Dataset, distribution: Distribution) -> xr.Dataset:
+    figures = as_check(result).sel(model=FORECAST, sample="test")
+    if isinstance(distribution, Quantiles):
+        # Quantiles promise only that their own intervals hold at least their level.
+        within = [not _beyond(distribution, level) for level in figures["level"].values]
+        figures["coverage"] = figures["coverage"].where(xr.Variable("level", within))
+        figures["coverage_randomized"] = figures["coverage_randomized"] * np.nan
+    return figures
+
+
+def _causes_first(findings: list[Finding]) -> list[Finding]:
+    """A level that is out tilts the slope and a slope shifts levels, so the clearer one leads."""
+    places = [i for i, one in enumerate(findings) if one.kind in ("slope", "level")]
+    ranked = iter(sorted((findings[i] for i in places), key=lambda one: one.p_value))
+    return [next(ranked) if i in places else one for i, one in enumerate(findings)]
+
+
+def with_given_verdicts(
+    result: xr.Dataset, forecast: Forecast, rows: Data, case: Case, seed: int, notes: Sequence[str]
+) -> xr.Dataset:
+    distribution, measures = forecast.distribution, case.scene.measures
+    seen, law = result.attrs["sample"] == "train", distribution.reference(rows.y[None])
+    level = measures.levels.index(main_level(result))
+    held = held_out_rows(np.arange(len(rows.y)), distribution.mean[0], case.read, level, seed)
+    remarks = [_scope(distribution, rows, seen), *notes, *_caveats(distribution, measures.levels)]
+    tried, doubt = np.empty((0, len(rows.y))), Doubt.of(law)
+    if not seen and result["p_value"].sel(test="total") < _TOTAL_IS_OUT:
+        # Otherwise every level and period would be named for it.
+        tried = np.ones((1, len(rows.y)))
+        if rows.by or rows.time:
+            remarks.append("Levels and periods are judged once the overall level is put right.")
+    if isinstance(forecast, FittedForecast):
+        gradient = forecast.fits.log_mean_gradient(forecast.rows)
+        held = replace(held, log_mean_se=forecast.fits.log_mean_se(gradient)[0])
+        if seen:
+            tried = gradient[0]
+        else:
+            doubt = Doubt((forecast.fits.root @ gradient)[0] * law.mean)
+    rows = replace(rows, doubt=doubt)
+    judged = Judged(law.mean[0], law.variance()[0], tried, held, _figures(result, distribution))
+    own = _causes_first(Diagnosis(measures).of(rows, judged))
+    findings = {"": [*map(note, remarks)], FORECAST: own}
+    return with_verdicts(result, {FORECAST: (rows, held)}, findings)
