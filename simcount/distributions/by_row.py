@@ -1,5 +1,6 @@
 """Mixtures of negative binomials in which every row has nodes of its own."""
 
+import itertools
 from abc import abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from simcount.arrays import Floats, dense
-from simcount.distributions.base import Surveyed
+from simcount.distributions.base import Surveyed, blank_survey
 from simcount.distributions.mixture import Mixture
 from simcount.kernels.forecasting.questions import Survey
 
 _VALUES_AT_ONCE = 2**18
+_MERGED_AT = (0, 0.35, 0.7, 0.92, 1)
 
 
 class RowNodes(NamedTuple):
@@ -21,6 +23,23 @@ class RowNodes(NamedTuple):
     dispersion: Floats
     offset: Floats  # of the normal's centre from the log of the forecast's mean
     spread: Floats
+
+
+def merged(nodes: RowNodes) -> RowNodes:
+    """Four nodes, each for a run of the given ones in order of their width."""
+    weight, dispersion, offset, spread = np.broadcast_arrays(*nodes)
+    order = (spread**2 + np.log1p(dispersion)).argsort(axis=1)
+    weight, dispersion, offset, spread = (
+        np.take_along_axis(values, order, axis=1) for values in (weight, dispersion, offset, spread)
+    )
+    reached, parts = weight.cumsum(axis=1), []
+    for low, high in itertools.pairwise(_MERGED_AT):
+        share = (reached.clip(low, high) - (reached - weight).clip(low, high)) / (high - low)
+        center = (share * offset).sum(axis=1, keepdims=True)
+        variance = (share * spread).sum(axis=1) ** 2 + (share * (offset - center) ** 2).sum(axis=1)
+        typical = np.expm1((share * np.log1p(dispersion)).sum(axis=1))
+        parts.append((np.full(typical.shape, high - low), typical, center[:, 0], np.sqrt(variance)))
+    return RowNodes(*np.stack(parts, axis=2))
 
 
 def row_slices(rows: int, values_per_row: int) -> Iterator[slice]:
@@ -34,8 +53,14 @@ class MixturesByRow(Surveyed):
     @abstractmethod
     def pieces(self) -> Iterator[tuple[slice, RowNodes]]: ...
 
-    def _mixtures(self) -> Iterator[tuple[slice, Mixture]]:
-        for rows, nodes in self.pieces():
+    @property
+    def scored_by_merging(self) -> bool:
+        """Whether the ranked probability score, which a few wide nodes make slow, may be rough."""
+        return False
+
+    def _mixtures(self, merge: bool = False) -> Iterator[tuple[slice, Mixture]]:
+        for rows, spelt_out in self.pieces():
+            nodes = merged(spelt_out) if merge else spelt_out
             weight, dispersion, offset, spread = (
                 values.mT.reshape(-1, values.shape[1]) for values in np.broadcast_arrays(*nodes)
             )
@@ -53,7 +78,15 @@ class MixturesByRow(Surveyed):
             yield rows, mixture
 
     def answer(self, questions: Survey) -> None:
-        for rows, mixture in self._mixtures():
+        if len(questions.rps) and self.scored_by_merging:
+            scored = blank_survey(self.mean.shape, (), questions.counts[-1:], rps=True)
+            self._answer(scored, merge=True)
+            questions.rps[:] = scored.rps
+            questions = questions._replace(rps=questions.rps[:0])
+        self._answer(questions, merge=False)
+
+    def _answer(self, questions: Survey, merge: bool) -> None:
+        for rows, mixture in self._mixtures(merge):
             own = Survey(*(_flat(values, rows) for values in questions))
             mixture.answer(own)
             for values, answers in zip(questions, own, strict=True):

@@ -172,6 +172,10 @@ class Clustered(MixturesByRow):
         self.rows, self.mean = rows, mean
 
     @property
+    def scored_by_merging(self) -> bool:
+        return self.quick and self.rows.belief.weight.shape[1] > 1
+
+    @property
     def typical_dispersion(self) -> Floats:
         """Within clusters, as (replicates, 1)."""
         belief = self.rows.belief

@@ -18,7 +18,7 @@ _STEP = 0.75
 _LOG_ARGUMENTS = np.arange(-12, 24, _STEP)
 _WIDEST_TERM = 9.0  # the variance of a log
 # A skewed log is two normals, and the upper one has this weight.
-_UPPER = 0.1
+_UPPER = 0.045
 
 
 class Factor(NamedTuple):
