@@ -89,14 +89,15 @@ def _assemble(
 
 
 @routine
-def _newton_step(state: Climber, radius: float, held: bool) -> tuple[float, bool, bool]:
+def _newton_step(state: Climber, radius: float, held: bool) -> tuple[float, bool, bool, float]:
     """Factor the information, and leave a step uphill in `state.step` that keeps s >= 0.
 
     A pivot that is negative, or so small that its step would pass the radius, is replaced. Returns
-    the slope along the step, whether the surface is concave, and whether the radius was felt.
+    the slope along the step, whether the surface is concave, whether the radius was felt, and how
+    far any pivot of the zero part fell below 0.
     """
     matrix, step, size = state.factor, state.step, len(state.step)
-    concave, cramped = True, False
+    concave, cramped, deficit = True, False, 0.0
     for j in range(size):
         pivot, slope, scale = matrix[j, j], state.gradient[j], abs(matrix[j, j])
         for k in range(j):
@@ -113,6 +114,7 @@ def _newton_step(state: Climber, radius: float, held: bool) -> tuple[float, bool
             matrix[j, j], step[j] = max(abs(pivot), 4.0 * FLAT) ** -0.5, 0.0
         else:
             concave &= pivot > 0.0
+            deficit = max(deficit, -pivot if len(state.count_block) <= j < size - 1 else 0.0)
             cramped |= abs(slope) > radius * abs(pivot)
             pivot = max(abs(pivot), abs(slope) / radius, _ROUNDING * scale, 4.0 * FLAT)
             matrix[j, j] = 1.0 / math.sqrt(pivot)
@@ -125,7 +127,19 @@ def _newton_step(state: Climber, radius: float, held: bool) -> tuple[float, bool
         for k in range(j):
             step[k] -= matrix[j, k] * step[j]
         gain += step[j] * state.gradient[j]
-    return gain, concave, cramped
+    return gain, concave, cramped, deficit
+
+
+@routine
+def _stiffen_zero_part(state: Climber, deficit: float) -> None:
+    """Far out, Newton's step lowers the log odds of every group of rows by 1, even of one that
+    wants more zeros. Turning a pivot round does not change that, but this does."""
+    first, last, largest = len(state.count_block), len(state.factor) - 1, 0.0
+    for j in range(first, last):
+        for k in range(first, j + 1):
+            largest = max(largest, abs(state.factor[j, k]))
+    for j in range(first, last):
+        state.factor[j, j] += 2.0 * min(deficit, (last - first) * largest)
 
 
 @routine
@@ -155,7 +169,11 @@ def climb(
             stalls = stalls + 1 if value - height < 0.01 * tolerance else 0
             height, leapt = value, length > 1.0
             _assemble(problem, terms, state, dispersion, slope, bend)
-            gain, concave, cramped = _newton_step(state, radius, problem.held)
+            gain, concave, cramped, deficit = _newton_step(state, radius, problem.held)
+            if deficit > 0.0 and len(problem.data.z) > 1:
+                _assemble(problem, terms, state, dispersion, slope, bend)
+                _stiffen_zero_part(state, deficit)
+                gain, _, cramped, _ = _newton_step(state, radius, problem.held)
             if not gain < np.inf:
                 break
             # Far out the surface is flat but convex, and there a small gain does not mean a peak.

@@ -12,13 +12,23 @@ from simcount.arrays import Floats
 from simcount.kernels.elementary import log
 from simcount.kernels.jit import routine
 from simcount.kernels.joint.climb import Climber, Problem, climb
-from simcount.kernels.joint.terms import HURDLE, INFLATED, Terms
-from simcount.kernels.linalg import cholesky, copy, dot, fill, normal_equations, solve
+from simcount.kernels.joint.terms import HURDLE, INFLATED, NO_ZERO_PART, Terms
+from simcount.kernels.linalg import (
+    cholesky,
+    copy,
+    dot,
+    fill,
+    normal_equations,
+    solve,
+    total,
+)
 
 # Enough to tell peaks apart. Only the highest is climbed to its very top.
 _ROUGH = 2e-5
 # The log odds on either side of a step in the zero part.
 _STEEP = 12.0
+# A 1/size above this leaves the zero part and the dispersion hard to tell apart.
+_WILD = 4.0
 _SCATTERED, _MOST_RUGGED_ROWS = 16, 400
 
 
@@ -93,14 +103,32 @@ def _scatter(problem: Problem, state: Climber, number: int) -> None:
 
 
 @routine
-def _scattered_starts(problem: Problem) -> int:
-    """Few rows for each parameter leave peaks that only a chance start finds."""
-    data, model = problem.data, problem.model
+def _chance_starts(problem: Problem, positives: float, s: float) -> int:
+    """Few rows for each parameter, or wild counts, leave peaks that only a chance start finds."""
+    data, model, terms = problem.data, problem.model, len(problem.data.x)
+    if data.rows > _MOST_RUGGED_ROWS or model.zero_part == NO_ZERO_PART:
+        return 0
+    if model.power < 2.0 if model.zero_part == HURDLE else len(data.z) > 2:
+        return _SCATTERED
+    few = positives < 4 * terms
     if model.zero_part == HURDLE:
-        rugged = model.power < 2.0 or (not problem.held and data.counted_rows < 4 * len(data.x))
-    else:
-        rugged = model.zero_part == INFLATED and (len(data.z) > 2 or data.rows < 10 * len(data.x))
-    return _SCATTERED if rugged and data.rows <= _MOST_RUGGED_ROWS else 0
+        return _SCATTERED // 2 if few and not problem.held else 0
+    wild = model.power == 2.0 and problem.unit * math.expm1(s) > _WILD
+    return _SCATTERED // 2 if few or wild or data.rows < 10 * terms else 0
+
+
+@routine
+def _start_plainly(
+    problem: Problem, terms: Terms, state: Climber, share: float, spread: bool
+) -> None:
+    """With the zeros put down to the zero part, or else to the dispersion."""
+    data, inflated, log_odds = problem.data, problem.model.zero_part == INFLATED, terms.spare.mm
+    _start_counts(problem, terms, state, 1.0 * spread, 1e-4 if inflated and not spread else 1.0)
+    # At this s a typical row has size 1.
+    state.point[-1] = math.log1p(dot(data.y, data.y) / dot(data.y, data.used)) if spread else 0.0
+    chance = 0.1 * share if inflated and spread else share
+    fill(log_odds, math.log(chance / (1.0 - chance)))
+    _start_zeros(problem, state, log_odds)
 
 
 @routine
@@ -108,40 +136,34 @@ def search(
     problem: Problem, raw_z: Floats, terms: Terms, state: Climber, best: Floats, dispersion: float
 ) -> bool:
     """Leave the highest peak in `state.point`. `raw_z` is the zero part's design as given."""
-    data, model = problem.data, problem.model
-    inflated, log_odds = model.zero_part == INFLATED, terms.spare.mm
-    zeros = 0.0
-    for i in range(len(data.y)):
-        zeros += data.used[i] * (data.y[i] == 0.0)
-    share = (zeros + 0.3) / (data.rows + 0.6)
-    # The s at which a typical row has size 1.
-    dispersed = math.log1p(dot(data.y, data.y) / dot(data.y, data.used))
-
-    plain, edges, scattered = 2 if inflated or not problem.held else 1, 0, 0
-    # A prior smooths the other peaks away.
-    if model.zero_precision == 0.0:
-        edges = 4 * len(data.z) if inflated and len(data.z) > 1 else 0
-        scattered = _scattered_starts(problem)
-    highest = -np.inf
-    for start in range(plain + edges + scattered):
-        if plain <= start < plain + edges:
+    data, model, log_odds = problem.data, problem.model, terms.spare.mm
+    positives = total(data.tally.rows)
+    share = (data.rows - positives + 0.3) / (data.rows + 0.6)
+    # A prior smooths away all but the plain peaks.
+    thorough = model.zero_precision == 0.0
+    varied = thorough and model.zero_part == INFLATED and len(data.z) > 1
+    plain = 2 if model.zero_part == INFLATED or not problem.held else 1
+    edges = plain + (4 * len(data.z) if varied else 0)
+    highest, scattered = -np.inf, 0
+    for start in range(edges + _SCATTERED):
+        if start == edges and thorough:
+            lost = highest == -np.inf
+            scattered = _SCATTERED if lost else _chance_starts(problem, positives, best[-1])
+        if start < plain:
+            _start_plainly(problem, terms, state, share, start == 1)
+        elif start < edges:
             term, kind = divmod(start - plain, 4)
             if highest == -np.inf or not _start_at_edge(problem, raw_z[term], kind, log_odds):
                 continue
             copy(state.point, best)
-        elif start % 2 == 0:
-            _start_counts(problem, terms, state, 0.0, 1e-4 if inflated else 1.0)
-            state.point[-1] = 0.0
-            fill(log_odds, math.log(share / (1.0 - share)))
-        else:
-            _start_counts(problem, terms, state, 1.0, 1.0)
-            state.point[-1], chance = dispersed, 0.1 * share if inflated else share
-            fill(log_odds, math.log(chance / (1.0 - chance)))
-        _start_zeros(problem, state, log_odds)
-        if start >= plain + edges:
+            _start_zeros(problem, state, log_odds)
+        elif start < edges + scattered:
+            _start_plainly(problem, terms, state, share, start % 2 == 1)
             _scatter(problem, state, start)
+        else:
+            break
         if model.zero_part == HURDLE and highest > -np.inf:
-            # A hurdle's zero part has one peak, whatever the counts' part does.
+            # A hurdle's zero part has one peak, whatever the count part does.
             copy(state.point[len(data.x) : -1], best[len(data.x) :])
         if problem.held:
             state.point[-1] = math.log1p(dispersion / problem.unit)

@@ -24,7 +24,9 @@ from simcount.kernels.jit import kernel, routine
 from simcount.kernels.totals.shortcut import quick_cdf
 
 _DAMPING = 8.0
-_FEWEST_TERMS, _MOST_TERMS, _AVERAGED = 32, 2048, 16
+_FEWEST_TERMS, _AVERAGED = 32, 16
+# In a hurry, and otherwise. Humps too narrow for them are smoothed over.
+_MOST_TERMS = {True: 96, False: 2048}
 _binomial = np.array([math.comb(_AVERAGED, j) for j in range(1, _AVERAGED + 1)]) / 2**_AVERAGED
 _EULER = np.cumsum(_binomial[::-1])[::-1].copy()
 # A scale nearer to 1 than this leaves a row as it was.
@@ -117,7 +119,7 @@ def _exact_cdf(
         return 1.0, 0.0
     half_period = max(count - max(np.floor(mean - 7.5 * spread), 0.0), _FEWEST_TERMS - 1.0)
     hump = math.sqrt(max(min(sums.hump_variance[node], sums.variance[node]), 1e-6))
-    terms = int(min(max(_AVERAGED + 1.5 * half_period / hump, _FEWEST_TERMS), _MOST_TERMS))
+    terms = int(min(max(_AVERAGED + 1.5 * half_period / hump, _FEWEST_TERMS), room.shape[1]))
     whole_circle = half_period < terms
     terms = int(half_period) + 1 if whole_circle else terms // 4 * 4
 
@@ -198,6 +200,6 @@ def _survey_total(
 
 def survey_total(sums: Sums, exact: ExactNodes, out: Survey, quick: bool) -> None:
     """Fill in the answers for one total, whose nodes are equally likely."""
-    room, gamma = aligned(6, _MOST_TERMS), np.empty((4, len(sums.mean)))
+    room, gamma = aligned(6, _MOST_TERMS[quick]), np.empty((4, len(sums.mean)))
     arrays = Sums(*map(dense, sums)), ExactNodes(*map(dense, exact))
     _survey_total(*arrays, out, 0.02 if quick else 0.0, room, gamma)

@@ -45,19 +45,23 @@ def _values(y: Floats, thresholds: Floats) -> Floats:
     return np.concatenate([y <= thresholds, y[None]])
 
 
-def _over_the_posterior(fits: JointFits, rows: Rows, thresholds: Floats) -> tuple[Floats, Floats]:
-    """The mean and the covariance of the expected sums."""
+def _over_the_posterior(
+    fits: JointFits, rows: Rows, thresholds: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """The mean and the covariance of the expected sums, and each row's cdf at the thresholds."""
     laws, length = fits.row_laws(rows, fits.once(joint_posterior).nodes), rows.x.shape[2]
-    sums = np.zeros((len(fits), len(thresholds) + 1, _NODES))
+    sums, at = np.zeros((len(fits), len(thresholds) + 1, _NODES)), np.empty(thresholds.shape)
     for replicate in range(len(fits)):
         for start in range(0, length, step := _VALUES_AT_ONCE // _NODES):
             some = slice(start, start + step)
             law = laws.by_node(replicate, some, slice(_NODES))
             counts = thresholds[:, replicate, None, some] + 0 * law.count_mean
-            sums[replicate, :-1] += distribution_of(law).cdf(counts).sum(axis=2)
+            cdf = distribution_of(law).cdf(counts)
+            sums[replicate, :-1] += cdf.sum(axis=2)
+            at[:, replicate, some] = cdf.mean(axis=1)
             sums[replicate, -1] += law.mean.sum(axis=1)
     apart = sums - sums.mean(axis=2, keepdims=True)
-    return sums.mean(axis=2), apart @ apart.mT / _NODES
+    return sums.mean(axis=2), apart @ apart.mT / _NODES, at
 
 
 def _left_by_the_fit(fits: JointFits, rows: Rows, thresholds: Floats, means: Floats) -> Floats:
@@ -98,11 +102,11 @@ def _sums(fits: JointFits, rows: Rows, y: Floats, edges: list[float], held_out: 
         slopes *= np.sqrt(fits.dependence)[:, None] / 0.01
     expected = means.sum(axis=2).T
     if held_out:
+        expected, estimation, at = _over_the_posterior(fits, rows, thresholds)
         known = np.zeros((len(fits), len(means), len(means)))
         for j, cdf in enumerate(at):
             known[:, j, :-1] = (np.minimum(cdf, at) - cdf * at).sum(axis=2).T
         known[:, -1, -1] = law.variance.sum(axis=1)
-        expected, estimation = _over_the_posterior(fits, rows, thresholds)
     else:
         known, explained = _left_by_the_fit(fits, rows, thresholds, means)
         estimation = -explained
