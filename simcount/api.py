@@ -218,6 +218,7 @@ def assess(
     time: ArrayLike | None = None,
     cluster: ArrayLike | None = None,
     sample: str | None = None,
+    diagnose: bool = True,
     seed: int = 0,
     out: str | Path | None = None,
     report: bool = True,
@@ -232,7 +233,8 @@ def assess(
     `exposure`, `time`, `cluster` and `by` each give a value for every row, and `by` may be a frame
     or a dict of several. With `categories=None` they are chosen as in `check`. A fit's forecast
     knows its exposure, its clusters, and whether its rows were fitted; `sample`, "train" or "test",
-    overrules it on the last. `seed` is for the residuals.
+    overrules it on the last. `seed` is for the residuals. `diagnose=False` gives the statistics
+    alone, which is several times faster.
 
     >>> found = assess(Forecast([0.5, 1, 1.5, 2, 2.5, 3]), [0, 0, 1, 2, 4, 3])
     >>> round(float(found.total_ratio), 4), found.frequency_expected.values.round(4)
@@ -248,5 +250,6 @@ def assess(
         "bins": bins,
         "statistics": statistics,
     }
-    assessing = partial(run_assessment, forecast, rows, measures_for(rows, measuring), seed, sample)
+    measures = measures_for(rows, measuring)
+    assessing = partial(run_assessment, forecast, rows, measures, seed, sample, diagnose=diagnose)
     return assessing() if out is None else saved_assessment(assessing, Path(out), report, overwrite)

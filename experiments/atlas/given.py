@@ -1,4 +1,4 @@
-"""How often the calibration tests reject forecasts that came with no fit, on random designs.
+"""False alarms for right forecasts that came with no fit, on random designs, in percent.
 
 python experiments/atlas/given.py [designs] [replicates]
 """
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from simcount import Forecast, assess
+from simcount import Forecast, assess, findings
 
 HUB = np.r_[0.01, 0.025, np.arange(1, 20) / 20, 0.975, 0.99]
 
@@ -27,6 +27,7 @@ def shared_draws(rng, mean, size, count):
 def cases(rng, mean, size):
     """Right forecasts of each form, with counts that follow them."""
     law = law_of(mean, size)
+    yield "mean and size", Forecast(mean, size), law.rvs(random_state=rng)
     yield "cdf", Forecast.from_distribution(law), law.rvs(random_state=rng)
     for count in (5, 200):
         draws = law.rvs((count + 1, len(mean)), random_state=rng)
@@ -42,10 +43,12 @@ def rejections(design, replicates):
     rng = np.random.default_rng(design)
     rows, typical, size = np.exp(rng.uniform(np.log([10, 0.05, 0.5]), np.log([2000, 50, 100])))
     mean = typical * rng.lognormal(0, 0.6, round(rows))
+    time = np.arange(len(mean))
     for _ in range(replicates):
         for form, forecast, counts in cases(rng, mean, size):
-            p_value = assess(forecast, counts, statistics=["tests"]).p_value.to_series()
-            yield {"design": design, "form": form, **(p_value < 0.05)}
+            found = assess(forecast, counts, by=time % 4, time=time)
+            rejected, faulted = found.p_value.to_series() < 0.05, findings(found).kind != "note"
+            yield {"design": design, "form": form, **rejected, "any finding": faulted.any()}
 
 
 if __name__ == "__main__":

@@ -116,6 +116,7 @@ def run_assessment(
     seed: int = 0,
     sample: str | None = None,
     notes: Sequence[str] = (),
+    diagnose: bool = True,
 ) -> xr.Dataset:
     """See `simcount.assess`."""
     if sample not in (None, *SAMPLES):
@@ -141,7 +142,7 @@ def run_assessment(
         for name, (dims, values, about) in whole.items()
     }
     # Forecasts of the same rows differ in what was read from them.
-    read = [distribution.mean, *vars(case.read).values()]
+    read = [distribution.mean, case.read.upper, case.read.at]
     digest = digest_of({str(i): part for i, part in enumerate(read) if part is not None})
     result = labelled(
         variables,
@@ -152,12 +153,14 @@ def run_assessment(
         config=_config(forecast, rows, measures, seed) | {"forecasts": digest},
     )
     for name, (dims, _, _) in whole.items():
-        result[name].attrs["dims_in_a_check"] = " ".join(dims)
+        result.variables[name].attrs["dims_in_a_check"] = " ".join(dims)
     if isinstance(forecast, FittedForecast) and seen and len(rows.y) >= forecast.fits.y.size:
         marks = by_construction(forecast.fits.options, forecast.spans_constant)
         mark_by_construction(result, marks)
 
-    if isinstance(distribution, IntervalsOnly):
+    if not diagnose:
+        why = "No diagnosis was asked for."
+    elif isinstance(distribution, IntervalsOnly):
         why = "A forecast that has only intervals cannot be diagnosed."
     elif not set(_FOR_FINDINGS) <= set(measures.statistics):
         why = f"Findings need the statistics {', '.join(_FOR_FINDINGS)}."

@@ -8,17 +8,18 @@ import xarray as xr
 
 from simcount.analysis.fitted_forecast import FittedForecast
 from simcount.analysis.verdicts import held_out_rows, with_verdicts
+from simcount.data.frames import row_name
 from simcount.diagnosis import Diagnosis
 from simcount.diagnosis.doubt import Doubt
 from simcount.diagnosis.evidence import Data, Judged
-from simcount.diagnosis.finding import Finding, amount, note
+from simcount.diagnosis.finding import NOTE, Finding, amount, note
 from simcount.distributions.base import Distribution
 from simcount.distributions.forecast import Forecast
 from simcount.distributions.mixture import single_dispersion
 from simcount.distributions.quantiles import Quantiles
 from simcount.distributions.samples import Samples
 from simcount.errors import counted
-from simcount.results.views import FORECAST, as_check, main_level, percent
+from simcount.results.views import FORECAST, main_level, percent
 from simcount.statistics.evidence import Case
 
 _TOTAL_IS_OUT = 0.01
@@ -66,13 +67,28 @@ def _caveats(distribution: Distribution, levels: Sequence[float]) -> Iterator[st
 
 
 def _figures(result: xr.Dataset, distribution: Distribution) -> xr.Dataset:
-    figures = as_check(result).sel(model=FORECAST, sample="test")
+    """With the dimension of procedures that a check's figures have."""
+    figures = dict(result.variables) | {"procedure": xr.Variable("procedure", ["given"])}
+    for name in ("coverage", "coverage_randomized", "frequency_expected"):
+        figures[name] = figures[name].set_dims(("procedure", *figures[name].dims))
     if isinstance(distribution, Quantiles):
         # Quantiles promise only that their own intervals hold at least their level.
-        within = [not _beyond(distribution, level) for level in figures["level"].values]
+        within = [not _beyond(distribution, level) for level in result["level"].values]
         figures["coverage"] = figures["coverage"].where(xr.Variable("level", within))
         figures["coverage_randomized"] = figures["coverage_randomized"] * np.nan
-    return figures
+    return xr.Dataset(figures, attrs=result.attrs)
+
+
+def _impossible(rows: Data, case: Case) -> list[Finding]:
+    """The other looks leave out such a row, or allow it more spread than it was given."""
+    if case.read.logpmf is None or not (ruled_out := np.isinf(case.read.logpmf[0])).any():
+        return []
+    first = row_name(rows.index, int(ruled_out.argmax()))
+    text = (
+        f"The forecasts gave no chance at all to the counts of {counted(ruled_out.sum(), 'row')}, "
+        f"first {first}, so the log score is infinite. Look for a mistake, or a mean rounded to 0."
+    )
+    return [Finding("influential", first, 0.0, text)]
 
 
 def _causes_first(findings: list[Finding]) -> list[Finding]:
@@ -105,6 +121,9 @@ def with_given_verdicts(
             doubt = Doubt((forecast.fits.root @ gradient)[0] * law.mean)
     rows = replace(rows, doubt=doubt)
     judged = Judged(law.mean[0], law.variance()[0], tried, held, _figures(result, distribution))
-    own = _causes_first(Diagnosis(measures).of(rows, judged))
+    own = _causes_first(Diagnosis(measures).of(rows, judged)) if law.mean.any() else []
+    if impossible := _impossible(rows, case):
+        # The notes would say that nothing is wrong.
+        own = impossible + [finding for finding in own if finding.kind != NOTE]
     findings = {"": [*map(note, remarks)], FORECAST: own}
     return with_verdicts(result, {FORECAST: (rows, held)}, findings)

@@ -70,19 +70,18 @@ def as_check(result: xr.Dataset) -> xr.Dataset:
     """An assessment, laid out as a check of one model that was never fitted. Others as they are."""
     if result.attrs.get("kind") != "assessment" or "model" in result.dims:
         return result
-    place = {"model": [FORECAST], "procedure": ["given"], "sample": ["test"]}
     statuses = ["ok", "boundary", "rank_deficient", "separated", "failed"]
-    variables = {}
-    for name, variable in result.items():
-        dims = variable.attrs.get("dims_in_a_check", "").split() or ["model", *variable.dims]
-        added = {dim: labels for dim, labels in place.items() if dim in dims}
-        variables[name] = variable.expand_dims(added).transpose(*dims)
-    variables |= {
-        "rows": xr.DataArray([result.attrs["rows"]], {"sample": ["test"]}),
-        "fits": xr.DataArray([[0] * len(statuses)], {"model": [FORECAST], "status": statuses}),
-        "forecasts_failed": xr.DataArray([[0]], {"model": [FORECAST], "procedure": ["given"]}),
+    place = {"model": [FORECAST], "procedure": ["given"], "sample": ["test"], "status": statuses}
+    variables = {
+        "rows": xr.Variable("sample", [result.attrs["rows"]]),
+        "fits": xr.Variable(("model", "status"), [[0] * len(statuses)]),
+        "forecasts_failed": xr.Variable(("model", "procedure"), [[0]]),
     }
-    return xr.Dataset(variables, attrs=result.attrs).reindex(sample=["train", "test"])
+    for name, figure in result.items():
+        dims = figure.attrs.get("dims_in_a_check", "").split() or ["model", *figure.dims]
+        variables[str(name)] = figure.variable.set_dims(dims).copy()
+    whole = xr.Dataset(variables, {**result.coords, **place}, result.attrs)
+    return whole.reindex(sample=["train", "test"])
 
 
 def varied(result: xr.Dataset) -> list[str]:

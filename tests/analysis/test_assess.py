@@ -94,6 +94,7 @@ def test_draws_that_are_paths_are_not_blamed_for_their_own_dependence():
     assert faults(assess(Forecast.from_samples(paths[1:]), paths[0], time=np.arange(600))).empty
 
 
+@pytest.mark.slow
 def test_sparse_quantiles_are_not_blamed_for_their_gaps():
     law = stats.poisson(np.tile([0.11, 0.052], 10_000))
     forecast = Forecast.from_quantiles(HUB, np.tile(law.ppf(HUB[:, None])[:, :2], 10_000))
@@ -108,3 +109,29 @@ def test_totals_for_several_columns_and_a_stored_result(tmp_path):
     np.testing.assert_array_equal(stored.by_observed, expected)
     pd.testing.assert_frame_equal(simcount.findings(stored), simcount.findings(found))
     np.testing.assert_array_equal(simcount.residuals(found).observed, counts)
+
+
+def test_a_count_that_was_ruled_out_is_named():
+    counts, mean = LAW.rvs(random_state=3), np.where(np.arange(600) == 7, 0, MEAN)
+    counts[7] = 1
+    first = faults(assess(Forecast(mean, 5), counts)).iloc[0]
+    assert (first.kind, first.subject) == ("influential", "row 7")
+
+
+def test_a_fits_own_error_is_no_fault_of_its_forecast():
+    rng, alarms = np.random.default_rng(7), 0
+    for _ in range(20):
+        rows = pd.DataFrame({"x": rng.normal(size=2040)})
+        rows["y"] = rng.poisson(np.exp(1.5 + 0.3 * rows.x))
+        forecast = simcount.fit("y ~ x", rows[:40], "poisson").predict(rows[40:], "plugin")
+        found = faults(assess(forecast, rows.y[40:], by=rows.x[40:] > 0))
+        alarms += found.kind.isin(["total", "slope", "level"]).any()
+    # At 5%, more than 4 of 20 would come 3 times in 1,000.
+    assert alarms <= 4
+
+
+def test_the_statistics_do_not_depend_on_the_diagnosis():
+    counts = LAW.rvs(random_state=3)
+    full, bare = (assess(Forecast(MEAN, 5), counts, diagnose=on) for on in (True, False))
+    assert bare.equals(full[list(bare)])
+    assert simcount.findings(bare).text.tolist() == ["No diagnosis was asked for."]
