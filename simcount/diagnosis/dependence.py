@@ -64,7 +64,9 @@ def serial(time: Ints, weight: Floats, scores: Floats) -> Serial:
     residuals = totals / np.sqrt(information)
     residuals = residuals.clip(*np.quantile(residuals, [0.01, 0.99]))
     residuals -= residuals.mean()
-    squares = max(residuals @ residuals, 1e-300)
+    if (squares := residuals @ residuals) < 1e-18:
+        # All are alike, and only rounding is left.
+        return Serial(0.0, 1.0, 0.0, 0.0, times)
     correlation = residuals[1:] @ residuals[:-1] / squares
     # Each residual is set against a fading sum of those before it. Fitting leaves them a little
     # opposed, so this errs towards no finding.

@@ -135,3 +135,10 @@ def test_the_statistics_do_not_depend_on_the_diagnosis():
     full, bare = (assess(Forecast(MEAN, 5), counts, diagnose=on) for on in (True, False))
     assert bare.equals(full[list(bare)])
     assert simcount.findings(bare).text.tolist() == ["No diagnosis was asked for."]
+
+
+@pytest.mark.filterwarnings("error")
+def test_residuals_that_are_all_alike_have_no_correlation():
+    found = assess(Forecast(np.full(50, 0.01)), np.zeros(50), time=np.arange(50))
+    assert faults(found).empty
+    assert "correlation" not in found.findings
