@@ -31,6 +31,7 @@ from simcount.study.run import (
     refuse_what_cannot_be_saved,
     run_plan,
     thread_count,
+    with_stored_categories,
 )
 from simcount.study.sources import Study, open_study
 
@@ -106,6 +107,7 @@ def run(
     refuse_to_lose_inputs(plan, folder := Path(out))
     with _writable(folder, report):
         if not overwrite:
+            plan = with_stored_categories(plan, folder, allow_code)
             refuse_to_lose_results(plan, folder)
         checkpoints = Checkpoints(folder, plan, overwrite)
         result = run_plan(plan, checkpoints, workers, client, progress)

@@ -3,7 +3,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from writing import markdown, run, write_page
 
-from simcount.plot.canvas import colour, styled
+from simcount.plot.canvas import styled
+from simcount.plot.chart import colour
 
 # From the GLM vignette of the R package ciTools (Haman, 2017): coverage, width, and its error.
 PUBLISHED = {

@@ -4,7 +4,8 @@ from matplotlib.figure import Figure
 from writing import config, markdown, percent, run, write_page
 
 import simcount
-from simcount.plot.canvas import colour, styled
+from simcount.plot.canvas import styled
+from simcount.plot.chart import colour
 
 WINDOWS = ((0, 200), (200, 400), (400, 600), (600, 800))
 

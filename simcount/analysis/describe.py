@@ -32,8 +32,10 @@ def _shared_levels(validation: CrossValidation, positions: Ints) -> Iterator[str
 def scope(validation: CrossValidation, formula: str) -> str:
     fitted, tested = (validation.rows(sample) for sample in SAMPLES)
     exposure = validation.observed.exposure[0, tested]
-    text = f"Assessed {formula} on {counted(len(np.union1d(fitted, tested)), 'row')}, of which "
-    text += f"{len(tested):,} were held out as {validation.scheme.description}. "
+    rows = len(np.union1d(fitted, tested))
+    which = "all" if len(tested) == rows else f"of which {len(tested):,} were"
+    text = f"Assessed {formula} on {counted(rows, 'row')}, {which} held out as "
+    text += f"{validation.scheme.description}. "
     if validation.exposure or (exposure != 1).any():
         named = repr(validation.exposure) if validation.exposure else "from the offset"
         text += f"Their exposure {named} totals {amount(exposure.sum())}. "

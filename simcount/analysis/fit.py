@@ -34,6 +34,7 @@ from simcount.models import fit_model
 from simcount.models.base import Fitted
 from simcount.models.mixed import MixedFits
 from simcount.models.rows import Rows
+from simcount.notebook import as_html
 from simcount.procedures import prepare
 from simcount.streams import Streams, generator
 
@@ -171,27 +172,30 @@ class Fit:
         statistic, p = inference(self.fits).joint(columns)
         return JointTest(float(statistic[0]), len(columns), float(p[0]))
 
-    def __repr__(self) -> str:
+    def _displayed(self) -> tuple[list[str], pd.DataFrame, list[str]]:
+        """The table of coefficients, between the lines above and below it."""
         facts = [f"{self.rows:,} rows"]
         if self.roles.exposure:
             facts.append(f"exposure {self.roles.exposure}".replace(GIVEN_EXPOSURE, "as given"))
         title, more = describe_model(self.fits)
         headers = ["coef", "se", "z", "p", "rate ratio", "2.5%", "97.5%"]
-        lines = [
-            f"{title}: {self.roles.formula.text}",
-            ", ".join(facts + more),
-            "",
-            self.table().to_string(header=headers, float_format="{:.4g}".format, col_space=10),
-            "",
-            f"Log-likelihood {self.loglik:.2f}, AIC {self.aic:.2f}, BIC {self.bic:.2f}",
-        ]
+        below = [f"Log-likelihood {self.loglik:.2f}, AIC {self.aic:.2f}, BIC {self.bic:.2f}"]
         if self.fits.options.zero_part:
-            lines.append("The zero_ terms are log odds of a zero, so their ratios are odds ratios.")
+            below.append("The zero_ terms are log odds of a zero, so their ratios are odds ratios.")
         if self.rows_dropped:
-            lines.append(self.observed.missing_note())
+            below.append(self.observed.missing_note())
         if caution := too_little(self.fits):
-            lines.append(caution)
-        return "\n".join(lines)
+            below.append(caution)
+        above = [f"{title}: {self.roles.formula.text}", ", ".join(facts + more)]
+        return above, self.table().set_axis(headers, axis=1), below
+
+    def __repr__(self) -> str:
+        above, table, below = self._displayed()
+        text = table.to_string(float_format="{:.4g}".format, col_space=10)
+        return "\n".join([*above, "", text, "", *below])
+
+    def _repr_html_(self) -> str:
+        return as_html(*self._displayed())
 
     def _new_rows(self, frame: pd.DataFrame) -> Rows:
         observed = self.roles.for_forecasting(frame, self.observed.labelled)

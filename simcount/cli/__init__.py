@@ -11,6 +11,7 @@ from types import ModuleType
 
 from simcount.cli.arguments import parser
 from simcount.errors import InputError
+from simcount.results.origin import from_command
 
 _MISTAKE, _TROUBLE, _INTERRUPTED = 2, 1, 130
 
@@ -32,8 +33,10 @@ def _command(name: str) -> ModuleType:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = parser().parse_args(argv)
-    with warnings.catch_warnings():
+    words = sys.argv[1:] if argv is None else argv
+    arguments = parser().parse_args(words)
+    source = getattr(arguments, "study", None) or getattr(arguments, "data", None)
+    with warnings.catch_warnings(), from_command(words, source):
         warnings.showwarning = lambda message, *_, **__: print(f"Note: {message}", file=sys.stderr)
         try:
             _command(arguments.command).main(arguments)

@@ -15,10 +15,15 @@ def _study_options(command: ArgumentParser) -> None:
     )
 
 
+def _details_option(command: ArgumentParser) -> None:
+    command.add_argument("--details", action="store_true", help="print every finding and table")
+
+
 def _output_options(command: ArgumentParser) -> None:
     command.add_argument(
         "--out", type=Path, metavar="DIR", help="default: results/<the input's name>"
     )
+    _details_option(command)
     command.add_argument("--no-report", action="store_true", help="skip report.html")
     command.add_argument(
         "--overwrite",
@@ -241,6 +246,15 @@ def _report(command: ArgumentParser) -> None:
     command.add_argument(
         "--tables", nargs="+", default=[], choices=["md", "csv", "tex"], help="export to DIR/tables"
     )
+    command.add_argument(
+        "--cell",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME=VALUE",
+        help="the settings, model, procedure or level to draw (default: the cell furthest off)",
+    )
+    _details_option(command)
 
 
 def _init(command: ArgumentParser) -> None:

@@ -107,5 +107,5 @@ def main(arguments: Namespace) -> None:
     )
     if arguments.residuals:
         write_residuals(result, arguments.residuals)
-    print_text(summary(result))
+    print_text(summary(result, arguments.details))
     print_written(folder, not arguments.no_report)

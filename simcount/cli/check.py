@@ -49,7 +49,7 @@ def main(arguments: Namespace) -> None:
     )
     if arguments.residuals:
         write_residuals(result, arguments.residuals)
-    print_text(summary(result))
+    print_text(summary(result, arguments.details))
     print_written(folder, not arguments.no_report)
     if arguments.write_study:
         print_text(

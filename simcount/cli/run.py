@@ -64,5 +64,5 @@ def main(arguments: Namespace) -> None:
             overwrite=arguments.overwrite,
             allow_code=arguments.allow_code,
         )
-    print_text(summary(result))
+    print_text(summary(result, arguments.details))
     print_written(folder, not arguments.no_report)

@@ -47,7 +47,9 @@ class Measures(Table):
         list(DEFAULT_STATISTICS), description="The groups of statistics to compute."
     )
     categories: Annotated[list[_Edge], _Distinct, _Few, AfterValidator(_increasing)] = Field(
-        [0, 1, 2, 3], description="Lower edges of the count categories. The last is open-ended."
+        [0, 1, 2, 3],
+        description="Lower edges of the count categories. The last is open-ended. Unless they are "
+        "set, larger counts get edges that suit them.",
     )
     groups: Annotated[Count, _Few] = Field(5, description="Equal-count groups by predicted mean.")
     bins: Annotated[Count, _Few] = Field(10, description="Bins of the PIT histogram.")

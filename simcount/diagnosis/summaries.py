@@ -1,5 +1,6 @@
 """Held-out rows in aggregate, for figures. They can be stored, since they give away no row."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -29,6 +30,7 @@ _VARIABLES = {
     "lift_observed": (["band"], "Observed rate, in bands of equal exposure by the predicted rate."),
     "lift_predicted": (["band"], "Predicted rate in the same bands."),
     "by_observed": (["by_level"], "Held-out total in each level of each `by` column."),
+    "by_observed_mcse": (["by_level"], "Its standard error, which is at least a Poisson count's."),
     "by_expected": (["by_level"], "Its predicted total."),
     "by_exposure": (["by_level"], "Its exposure."),
 }
@@ -65,6 +67,18 @@ def _by_level(data: Data, held: HeldOut, values: Floats) -> Floats:
     return np.concatenate(sums)
 
 
+def _total_errors(data: Data, held: HeldOut, by: Labels) -> Floats:
+    """From the spread of rows, or of clusters, around their level's own rate."""
+    y, codes, levels = data.y[held.positions], by.codes[held.positions], len(by.levels)
+    observed, expected = (np.bincount(codes, values, levels) for values in (y, held.mean))
+    residuals = y - held.mean * (observed / expected.clip(1e-300))[codes]
+    if data.cluster is not None:
+        pairs = data.cluster[held.positions] * np.int64(levels) + codes
+        pairs, unit = np.unique(pairs, return_inverse=True)
+        residuals, codes = np.bincount(unit, residuals), pairs % levels
+    return np.sqrt(np.maximum(np.bincount(codes, residuals**2, levels), expected))
+
+
 def _of_model(data: Data, held: HeldOut, covariates: list[str]) -> dict[str, Floats]:
     y, exposure, ones = (
         data.y[held.positions],
@@ -93,7 +107,20 @@ def _of_model(data: Data, held: HeldOut, covariates: list[str]) -> dict[str, Flo
     if data.by:
         for name, values in (("observed", y), ("expected", held.mean), ("exposure", exposure)):
             found[f"by_{name}"] = _by_level(data, held, values)
+        found["by_observed_mcse"] = np.concatenate(
+            [_total_errors(data, held, by) for by in data.by.values()]
+        )
     return found
+
+
+def _first_times(data: Data, held: HeldOut) -> dict[str, list[str]]:
+    """Of each band of time, as the data spell them. A time that is a covariate has numbers."""
+    name = data.time_name
+    if data.time is None or name is None or isinstance(data.covariates.get(name), np.ndarray):
+        return {}
+    codes = data.time.codes[held.positions]
+    bands = _bands(dense(codes), np.ones(len(codes)))
+    return {name: [data.time.levels[codes[bands == band].min()] for band in np.unique(bands)]}
 
 
 def summaries(forecasts: Mapping[str, tuple[Data, HeldOut]], models: Sequence[str]) -> xr.Dataset:
@@ -115,4 +142,6 @@ def summaries(forecasts: Mapping[str, tuple[Data, HeldOut]], models: Sequence[st
         "band": np.arange(1, BANDS + 1),
         "by_level": [f"{name} = {level}" for name, labels in by.items() for level in labels.levels],
     }
-    return labelled(variables, coordinates)
+    result = labelled(variables, coordinates)
+    result["band_center"].attrs["times"] = json.dumps(_first_times(*next(iter(forecasts.values()))))
+    return result

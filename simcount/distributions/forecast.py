@@ -1,5 +1,6 @@
 """The public face of a distribution: one set of rows, with numpy's broadcasting."""
 
+import contextlib
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
@@ -32,8 +33,10 @@ from simcount.distributions.foreign import CountDistribution, Foreign
 from simcount.distributions.given import quantiles_of, row_labels, samples_of
 from simcount.distributions.mixture import Mixture
 from simcount.errors import InputError, suggestion
+from simcount.notebook import as_html
 
 SIDES = ("both", "upper", "lower")
+_ROWS_DISPLAYED = 20
 
 
 class Excess(NamedTuple):
@@ -337,6 +340,23 @@ class Forecast:
         # Errors that were given as numbers have no known covariance.
         total._errors[:] = np.nan if self._errors.any() else 0
         return total
+
+    def _repr_html_(self) -> str:
+        rows = math.prod(self.shape)
+        columns = {"mean": self.mean}
+        # Some forecasts have only intervals, and not at every level.
+        with contextlib.suppress(InputError):
+            columns["sd"] = np.sqrt(self.variance)
+        with contextlib.suppress(InputError):
+            columns["2.5%"], columns["97.5%"] = self.interval(0.95)
+        labels = self.index if self.groups is None else self.groups
+        table = pd.DataFrame({name: np.ravel(values) for name, values in columns.items()})
+        if labels is not None and len(labels) == rows:
+            table.index = labels
+        below = [f"These are the first {_ROWS_DISPLAYED} of {rows:,} rows."]
+        return as_html(
+            ["Forecast"], table.head(_ROWS_DISPLAYED), below if rows > _ROWS_DISPLAYED else []
+        )
 
     def __repr__(self) -> str:
         return f"Forecast(mean={np.array2string(np.asarray(self.mean), precision=4, threshold=6)})"

@@ -1,135 +1,124 @@
 """Figures of one cell's calibration: by default the cell whose coverage is furthest off."""
 
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 
-from simcount.errors import InputError
-from simcount.plot import canvas
-from simcount.plot.canvas import GREY, colour, key, marker, styled
-from simcount.results.views import category_names
+from simcount.plot.chart import (
+    PALE_BLUE,
+    SAMPLES,
+    Chart,
+    Layer,
+    Scale,
+    look,
+    positions,
+    rule,
+    tick_names,
+)
+from simcount.plot.painter import figure_of
+from simcount.plot.selection import select, with_values
+from simcount.results.views import stratum_name
 
-_SAMPLES = {"train": "in-sample", "test": "held out"}
-_BAR = "#a8c8e0"
-
-
-def _heading(text: str, cell: str, omitted: str) -> str:
-    return f"{text}{f', at {cell}' if cell else ''}{omitted}"
-
-
-def _with_values(
-    result: xr.Dataset, name: str, dims: list[str]
-) -> tuple[list[dict[str, Any]], str]:
-    places = canvas.combinations(result, dims)
-    if not (shown := [place for place in places if result[name].sel(place).notnull().any()]):
-        raise InputError(f"This figure needs {name!r}, which has no values here.")
-    return canvas.some_of(shown)
+_PANELS = ["model", "procedure", "sample"]
 
 
-@styled
-def calibration(result: xr.Dataset, by: str = "group", **selection: Any) -> Figure:
-    """Observed over predicted counts, in groups by predicted mean or, with `by="stratum"`, in the
-    levels of a covariate."""
-    result, cell = canvas.select(result, f"{by}_observed", selection, one_cell=True)
-    places, omitted = _with_values(result, f"{by}_observed", ["model"])
-    across = "Group by predicted mean, lowest first" if by == "group" else "Level"
-    heading = _heading("Observed over predicted counts, with two standard errors", cell, omitted)
-    figure, axes = canvas.panels(
-        [*map(canvas.panel_name, places)], heading, (across, "Observed / predicted"), 2, sharey=True
-    )
+def calibration_chart(result: xr.Dataset, by: str) -> Chart:
     predicted = result[f"{by}_predicted"]
     ratio = result[f"{by}_observed"] / predicted
     reach = 2 * result[f"{by}_observed_mcse"] / predicted
-    samples = [name for name in result["sample"].values if ratio.sel(sample=name).notnull().any()]
-    for axis, place in zip(axes, places, strict=True):
-        for i, sample in enumerate(samples):
-            dots, bars = (
-                part.sel(place).sel(sample=sample).values.ravel() for part in (ratio, reach)
-            )
-            positions = np.arange(len(dots)) + 0.2 * (i - (len(samples) - 1) / 2)
-            axis.errorbar(
-                positions, dots, bars, color=colour(i), marker=marker(i), linestyle="none"
-            )
-        axis.axhline(1, color=GREY, linewidth=0.8)
-        axis.set_xlim(-0.5, result.sizes[by] - 0.5)
-        canvas.set_categories(axis, result[by].values.tolist(), 90 // min(len(axes), 2))
-    keys = [
-        key(_SAMPLES[name], color=colour(i), marker=marker(i), linestyle="none")
-        for i, name in enumerate(samples)
+    samples = with_values(ratio, "sample")
+    layers = [
+        Layer(
+            "points",
+            SAMPLES[sample],
+            positions(result[by], i, len(samples)),
+            ratio.sel(sample=sample),
+            reach.sel(sample=sample),
+            dashed=sample == "train",
+            **look(int(sample == "test")),
+        )
+        for i, sample in enumerate(samples)
     ]
-    canvas.legend(figure, [*keys, key("calibrated", color=GREY, linewidth=0.8)])
-    return figure
+    what = "predicted mean" if by == "group" else stratum_name(result)
+    return Chart(
+        f"Observed over predicted counts, by {what}",
+        Scale("Group, lowest first" if by == "group" else what, tick_names(result[by])),
+        Scale("Observed / predicted"),
+        [*layers, rule("calibrated", 1.0)],
+        along=[by],
+        panels=["model"],
+        columns=2,
+        turned=by != "group",
+    )
 
 
-@styled
-def rootogram(result: xr.Dataset, sample: str = "test", **selection: Any) -> Figure:
+def calibration(result: xr.Dataset, by: str = "group", **selection: Any) -> Figure:
+    """Observed over predicted counts, in groups by predicted mean or, with `by="stratum"`, in the
+    levels of a covariate."""
+    result = select(result, f"{by}_observed", selection)
+    return figure_of(calibration_chart(result, by), result)
+
+
+def _columns(result: xr.Dataset) -> int:
+    return 3 if result.sizes["sample"] == 1 and result.sizes["procedure"] % 3 == 0 else 2
+
+
+def rootogram_chart(result: xr.Dataset) -> Chart:
+    expected = result["frequency_expected"].dropna("procedure", how="all").clip(0) ** 0.5
+    foot = expected - result["frequency_observed"] ** 0.5
+    x, edges = positions(result["category"]), tick_names(result["category"])
+    layers = [
+        Layer("bars", "observed, hung from expected", x, expected, base=foot, colour=PALE_BLUE),
+        Layer("line", "expected", x, expected, **look(0)),
+        Layer("rule", "", y=xr.DataArray(0.0)),
+    ]
+    single = (result["category"].diff("category") == 1).all()
+    return Chart(
+        "Hanging rootogram",
+        Scale("Count" if single else "Counts from", [*edges[:-1], f"{edges[-1]}+"]),
+        Scale("Square root of rows"),
+        layers,
+        along=["category"],
+        panels=_PANELS,
+        own_scale=["sample"],
+        columns=_columns(result),
+    )
+
+
+def _in_samples(
+    result: xr.Dataset, needs: str, sample: str | Sequence[str], selection: dict[str, Any]
+) -> xr.Dataset:
+    return select(select(result, needs, selection), needs, {"sample": sample})
+
+
+def rootogram(result: xr.Dataset, sample: str | Sequence[str] = "test", **selection: Any) -> Figure:
     """A hanging rootogram: each category's observed rows hang from its expected rows, on a
     square-root scale. A bar that reaches below zero had more rows than expected."""
-    result, cell = canvas.select(result, "frequency_expected", selection, one_cell=True)
-    result = result.sel(sample=sample)
-    places, omitted = _with_values(result, "frequency_expected", ["model", "procedure"])
-    heading = _heading(f"Hanging rootogram of counts, {_SAMPLES[sample]}", cell, omitted)
-    columns = 3 if result.sizes["procedure"] % 3 == 0 else 2
-    figure, axes = canvas.panels(
-        [*map(canvas.panel_name, places)],
-        heading,
-        ("Count", "Square root of rows"),
-        columns,
-        sharex=True,
-        sharey=True,
-    )
-    names = category_names(result["category"].values.tolist())
-    for axis, place in zip(axes, places, strict=True):
-        here = result[["frequency_observed", "frequency_expected"]].sel(place)
-        observed, expected = (np.sqrt(part.values.clip(0).ravel()) for part in here.values())
-        axis.use_sticky_edges = False
-        axis.bar(range(len(names)), observed, bottom=expected - observed, color=_BAR)
-        axis.plot(expected, color=colour(0), marker="o")
-        axis.axhline(0, color="black", linewidth=0.8)
-        canvas.set_categories(axis, names, 100 // min(len(axes), columns))
-    canvas.legend(
-        figure,
-        [
-            key("expected", color=colour(0), marker="o"),
-            Patch(color=_BAR, label="observed, hung from expected"),
-        ],
-    )
-    return figure
+    result = _in_samples(result, "frequency_expected", sample, selection)
+    return figure_of(rootogram_chart(result), result)
 
 
-@styled
-def pit(result: xr.Dataset, sample: str = "test", **selection: Any) -> Figure:
-    """The PIT histogram. It is flat for a true forecast, and U-shaped for one too narrow."""
-    result, cell = canvas.select(result, "pit", selection, one_cell=True)
-    result = result.sel(sample=sample)
-    places, omitted = _with_values(result, "pit", ["model", "procedure"])
-    heading = _heading(
-        f"PIT histogram, {_SAMPLES[sample]}, with two standard errors", cell, omitted
-    )
-    labels = "PIT value", "Density"
-    columns = 3 if result.sizes["procedure"] % 3 == 0 else 2
-    figure, axes = canvas.panels(
-        [*map(canvas.panel_name, places)], heading, labels, columns, 1.9, sharex=True, sharey=True
-    )
+def pit_chart(result: xr.Dataset) -> Chart:
     bins = result.sizes["bin"]
-    for axis, place in zip(axes, places, strict=True):
-        density, error = (
-            bins * result[name].sel(place).values.ravel() for name in ("pit", "pit_mcse")
-        )
-        axis.bar(
-            (np.arange(bins) + 0.5) / bins,
-            density,
-            0.94 / bins,
-            yerr=2 * error,
-            color=_BAR,
-            error_kw={"linewidth": 0.8},
-        )
-        axis.axhline(1, color=colour(0), linewidth=1)
-    canvas.legend(
-        figure,
-        [Patch(color=_BAR, label="observed"), key("true forecast", color=colour(0), linewidth=1)],
+    pair = bins * result[["pit", "pit_mcse"]].sel(procedure=with_values(result["pit"], "procedure"))
+    x = (positions(result["bin"]) + 0.5) / bins
+    return Chart(
+        "PIT histogram",
+        Scale("PIT value"),
+        Scale("Density"),
+        [
+            Layer("bars", "observed", x, pair["pit"], 2 * pair["pit_mcse"], colour=PALE_BLUE),
+            rule("true forecast", 1.0),
+        ],
+        along=["bin"],
+        panels=_PANELS,
+        columns=_columns(result),
     )
-    return figure
+
+
+def pit(result: xr.Dataset, sample: str | Sequence[str] = "test", **selection: Any) -> Figure:
+    """The PIT histogram. It is flat for a true forecast, and U-shaped for one too narrow."""
+    result = _in_samples(result, "pit", sample, selection)
+    return figure_of(pit_chart(result), result)

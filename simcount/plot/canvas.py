@@ -1,28 +1,20 @@
-"""What the figures share: selection, panels, colours and labels."""
+"""What matplotlib's figures share: their style, panels and legend."""
 
 import contextlib
 import functools
-import itertools
-import math
-import textwrap
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ParamSpec
 
 import matplotlib.style
 import numpy as np
-import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from simcount.errors import InputError, listing, suggestion
-from simcount.results.views import cell_name, label, main_level, varied, worst_cell
+from simcount.plot.chart import Place
+from simcount.plot.lettering import supply_missing_letters, wrapped
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart. Markers differ too.
-COLOURS = ("#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
-GREY = "#666666"
 MOST_PANELS = 12
 WIDTH = 8.0
 _STYLE: dict[Any, Any] = {
@@ -58,54 +50,14 @@ def styled(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Figure]:
     @functools.wraps(draw)
     def in_style(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Figure:
         with own_style():
-            return draw(*arguments, **keywords)
+            figure = draw(*arguments, **keywords)
+            supply_missing_letters(figure)
+            return figure
 
     return in_style
 
 
-def colour(position: int) -> str:
-    return COLOURS[position % len(COLOURS)]
-
-
-def marker(position: int) -> str:
-    return MARKERS[position % len(MARKERS)]
-
-
-def wrapped(text: object, width: int, lines: int = 3) -> str:
-    return textwrap.fill(label(text), width, max_lines=lines, placeholder="…") if text != "" else ""
-
-
-def select(
-    result: xr.Dataset, needs: str, selection: dict[str, Any], one_cell: bool = False
-) -> tuple[xr.Dataset, str]:
-    """The result at one level, with every other dimension kept, and the name of its one cell."""
-    if needs not in result:
-        raise InputError(f"This figure needs {needs!r}, which the result does not have.")
-    for dim, at in selection.items():
-        if dim not in result.dims:
-            raise InputError(f"The result has no dimension {dim!r}. {suggestion(dim, result.dims)}")
-        if not set(np.atleast_1d(at).tolist()) <= set(result[dim].values.tolist()):
-            raise InputError(f"{dim} is never {at!r}. It takes {listing(result[dim].values)}.")
-    result = result.sel({dim: np.atleast_1d(at) for dim, at in selection.items()})
-    for dim in ("model", "procedure", "sample"):
-        if dim not in result.dims:
-            # An assessment of one forecast has none of these.
-            result = result.expand_dims({dim: ["test" if dim == "sample" else "forecast"]})
-    cell = worst_cell(result) if one_cell else {}
-    result = result.sel(cell)
-    return result.sel(level=main_level(result)) if "level" in result.dims else result, cell_name(
-        cell
-    )
-
-
-def combinations(result: xr.Dataset, dims: Sequence[str]) -> list[dict[str, Any]]:
-    values = [result[dim].values.tolist() for dim in dims]
-    return [dict(zip(dims, chosen, strict=True)) for chosen in itertools.product(*values)]
-
-
-def some_of(
-    places: list[dict[str, Any]], most: int = MOST_PANELS
-) -> tuple[list[dict[str, Any]], str]:
+def some_of(places: list[Place], most: int = MOST_PANELS) -> tuple[list[Place], str]:
     """An even spread of the panels, and words for the title if any are left out."""
     if len(places) <= most:
         return places, ""
@@ -118,38 +70,25 @@ def panels(
     heading: str,
     labels: tuple[str, str],
     columns: int = 3,
-    height: float = 2.3,
+    height: float = 2.2,
     **sharing: Any,
 ) -> tuple[Figure, list[Axes]]:
-    columns = 2 if len(titles) == 4 and columns == 3 else min(columns, len(titles))
+    columns = min(columns, len(titles))
     rows = -(-len(titles) // columns)
-    figure = Figure((WIDTH, 1.3 + height * rows * (1.25 if rows == 1 else 1)), layout="constrained")
+    figure = Figure((WIDTH, 1.3 + height * rows), layout="constrained")
     grid = figure.subplots(rows, columns, squeeze=False, **sharing)
     axes: list[Axes] = list(grid.flat)
     for spare in axes[len(titles) :]:
         spare.remove()
     for position, (axis, title) in enumerate(zip(axes, titles, strict=False)):
-        axis.set_title(wrapped(title, 96 // columns, 5), loc="left")
+        axis.set_title(wrapped(title, 90 // columns, 5), loc="left")
         if position + columns >= len(titles):
-            axis.set_xlabel(wrapped(labels[0], 96 // columns, 2))
+            axis.set_xlabel(wrapped(labels[0], 90 // columns, 2))
             axis.tick_params(labelbottom=True)
     figure.suptitle(wrapped(heading, 95), x=0.01, ha="left")
     if labels[1]:
-        figure.supylabel(labels[1])
+        figure.supylabel(wrapped(labels[1], int(13 * figure.get_figheight()), 2))
     return figure, axes[: len(titles)]
-
-
-def set_categories(axis: Axes, values: Sequence[Any], room: int) -> None:
-    """Evenly spaced ticks, so that inf has a place. `room` is the characters that fit across."""
-    texts = [
-        label(value).replace("inf", "∞") if isinstance(value, float) else label(value)
-        for value in values
-    ]
-    widths = [min(len(text), 7) for text in texts]
-    neighbours = max(map(sum, itertools.pairwise([0, *widths])))
-    stride = math.ceil(len(texts) * (neighbours / 2 + 1) / room)
-    shown = range(0, len(texts), stride)
-    axis.set_xticks(shown, [wrapped(texts[i], max(room // len(shown) - 1, 7)) for i in shown])
 
 
 def key(text: object, **style: Any) -> Line2D:
@@ -162,16 +101,3 @@ def legend(figure: Figure, keys: Sequence[Any]) -> None:
     figure.legend(
         keys, texts, loc="outside lower center", ncols=min(len(keys), 110 // (longest + 9))
     )
-
-
-def panel_name(place: dict[str, Any]) -> str:
-    """Models and procedures go by their labels, and varied settings by name and value."""
-    bare = [str(place[dim]) for dim in ("model", "procedure") if dim in place]
-    settings = cell_name(
-        {dim: at for dim, at in place.items() if dim not in ("model", "procedure")}
-    )
-    return ", ".join(filter(None, [*bare, settings]))
-
-
-def varying(result: xr.Dataset) -> list[str]:
-    return [dim for dim in varied(result) if result.sizes[dim] > 1]

@@ -9,8 +9,10 @@ from scipy.special import ndtri
 
 from simcount.errors import InputError
 from simcount.plot import canvas
-from simcount.plot.canvas import colour, key, styled
-from simcount.results.views import percent
+from simcount.plot.canvas import key, styled
+from simcount.plot.chart import colour, combinations
+from simcount.plot.selection import select, usual_place
+from simcount.results.views import cell_name, percent, varied
 
 _MOST_INTERVALS = 300
 
@@ -26,11 +28,14 @@ def zip_plot(result: xr.Dataset, **selection: Any) -> Figure:
         raise InputError(
             "A zip plot needs keep_replicates = true and the 'coefficients' statistics."
         )
-    result, cell = canvas.select(result, "bias_replicates", selection, one_cell=True)
+    result = select(result, "bias_replicates", selection)
+    at = usual_place(result)
+    result, cell = result.sel(at), cell_name({dim: at[dim] for dim in varied(result)})
     drawable = (
         (result["bias_replicates"] + result["model_se_replicates"]).notnull().any("replicate")
     )
-    places = [p for p in canvas.combinations(result, ["model", "term"]) if drawable.sel(p)]
+    labels = {dim: result[dim].values.tolist() for dim in ("model", "term")}
+    places = [place for place in combinations(labels, list(labels)) if drawable.sel(place)]
     if not places:
         raise InputError("A zip plot needs a term that has a true value and a standard error.")
     places, omitted = canvas.some_of(places)

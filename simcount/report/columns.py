@@ -1,5 +1,6 @@
 """Build a table from a result. A column is one variable, at one place in its other dimensions."""
 
+import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -23,12 +24,14 @@ from simcount.results.views import (
     is_study,
     label,
     replicates_run,
+    stratum_name,
     varied,
 )
 
 _MARKS = {
     BY_CONSTRUCTION_MARK: "* Passes by construction: fitting makes it so, whatever the data.",
-    MEDIAN_MARK: "m The median, because a single replicate supplies over a tenth of the sum.",
+    MEDIAN_MARK: f"{MEDIAN_MARK} The median, because a single replicate supplies over a tenth of "
+    "the sum.",
 }
 USED = "used"
 _USED_NOTE = (
@@ -123,8 +126,14 @@ def tabulate(
     shown = was_run.set_dims(sizes).values
     body = np.stack([texts.set_dims(sizes).values.ravel() for texts in present.values()], axis=1)
     names = {dim: [*map(label, result[dim].values.tolist())] for dim in dims}
+    headers = {dim: dim for dim in dims}
     if "category" in names:
         names["category"] = category_names(result["category"].values.tolist())
+    if "fold" in names and (periods := json.loads(result.attrs.get("periods", "[]"))):
+        names["fold"] = periods
+        headers["fold"] = "period"
+    if "stratum" in names:
+        headers["stratum"] = stratum_name(result)
     rows = [
         [names[dim][i] for dim, i in zip(dims, place, strict=True)] + cells
         for place, cells in zip(np.ndindex(*sizes.values()), body.tolist(), strict=True)
@@ -135,7 +144,7 @@ def tabulate(
         for mark, note in _MARKS.items()
         if any(cell.endswith(f" {mark}") for cell in body.ravel())
     ]
-    yield Table(name, title, dims, list(present), rows, [*notes, *marks])
+    yield Table(name, title, list(headers.values()), list(present), rows, [*notes, *marks])
 
 
 def both_samples(

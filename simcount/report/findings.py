@@ -1,10 +1,11 @@
-"""A result's findings, as data and as plain sentences."""
+"""A result's findings, as data."""
 
 import pandas as pd
 import xarray as xr
 
 from simcount.errors import InputError
-from simcount.report.findings_of_study import study_findings
+from simcount.notebook import Sentences
+from simcount.report.findings_of_study import findings_by_topic, most_serious_first
 from simcount.results.findings import COLUMNS, stored_findings
 from simcount.results.views import is_study
 
@@ -22,13 +23,6 @@ def findings(result: xr.Dataset) -> pd.DataFrame:
     if not isinstance(result, xr.Dataset):
         raise InputError("Expected a result. simcount.load opens a stored one.")
     if not is_study(result):
-        return stored_findings(result)
-    return pd.DataFrame(
-        [["", "note", "", float("nan"), text] for text in study_findings(result)], columns=COLUMNS
-    )
-
-
-def sentences(result: xr.Dataset) -> list[str]:
-    return (
-        list(study_findings(result)) if is_study(result) else result.attrs["findings"].splitlines()
-    )
+        return Sentences(stored_findings(result))
+    found = most_serious_first(findings_by_topic(result))
+    return Sentences(found, columns=COLUMNS).astype({"p_value": float})

@@ -14,6 +14,7 @@ import xarray as xr
 from simcount.errors import InputError
 from simcount.files import file_digest
 from simcount.report.columns import USED
+from simcount.report.table import MEDIAN_MARK
 from simcount.report.tables import every_table
 from simcount.results import netcdf, ownership, store
 from simcount.results.tidy import write_tidy
@@ -55,16 +56,22 @@ def _drawn_by_first_version(result: xr.Dataset, folder: Path) -> Iterator[str]:
 
 
 def _tabulated_by_first_version(result: xr.Dataset, folder: Path) -> Iterator[str]:
-    """Its tables were today's, but for a few columns."""
-    for table in every_table(result) if (folder / "tables").is_dir() else ():
+    """Its tables were today's, but for a few columns, names and marks."""
+    undated = result.assign_attrs(periods="[]")
+    for table in every_table(undated) if (folder / "tables").is_dir() else ():
         names, labels = table.labels + table.headers, len(table.labels)
         kept = [i for i, name in enumerate(names) if i < labels or name not in (USED, "rmse")]
         first = replace(
             table,
             headers=[names[i].replace("% coverage", "% Wald coverage") for i in kept[labels:]],
-            rows=[[row[i] for i in kept] for row in table.rows],
-            notes=[note for note in table.notes if not note.startswith(USED)],
+            rows=[[row[i].replace(MEDIAN_MARK, "m") for i in kept] for row in table.rows],
+            notes=[n.replace(MEDIAN_MARK, "m") for n in table.notes if not n.startswith(USED)],
         )
+        if table.name == "by_stratum":
+            first.title = first.title.replace(
+                f"levels of {table.labels[-1]}", "levels of the chosen covariate"
+            )
+            first.labels = [*table.labels[:-1], "stratum"]
         for kind in ("md", "csv"):
             path = folder / (name := f"tables/{table.name}.{kind}")
             if path.is_file() and path.read_bytes() == first.as_file(kind):

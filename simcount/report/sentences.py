@@ -1,50 +1,136 @@
 """What a study's findings share: when a difference is real, and how a figure is put."""
 
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import bdtr, bdtrc, stdtrit
+from scipy.special import bdtr, bdtrc, stdtr
 
-from simcount.results.views import cell_name, long_table, replicates_run, varied
+from simcount.results.views import cell_name, label, long_table, main_level, replicates_run, varied
 
-MOST_SENTENCES = 8
+NOTE = "note"
+MOST_NAMED = 8
+FALSE_ALARMS = 0.05
+_MOST_VALUES = 3
+
+
+class Finding(NamedTuple):
+    model: str
+    kind: str
+    subject: str
+    p_value: float
+    text: str
+
+
+def note(text: str, model: Any = "", subject: Any = "") -> Finding:
+    return Finding(str(model), NOTE, str(subject), math.nan, text)
+
+
+def levels_of(result: xr.Dataset) -> list[float]:
+    """The main one first."""
+    if "level" not in result.dims:
+        return []
+    return list(dict.fromkeys([main_level(result), *result["level"].values.tolist()]))
 
 
 def figures(result: xr.Dataset, name: str, **selection: object) -> pd.DataFrame:
-    """A row for each place where the statistic has a value and an error."""
+    """A row for each place where the statistic has a value."""
     counted = result.assign({"of all": replicates_run(result)})
     table = long_table(counted, name, f"{name}_n", "of all", **selection)
-    # No varied setting can have these names.
+    # No varied setting can have these names, or any with a space.
     renamed = {name: "value", f"{name}_mcse": "mcse", f"{name}_n": "used"}
-    return table.rename(columns=renamed).dropna(subset=["value", "mcse"])
+    return table.rename(columns=renamed).dropna(subset=["value"])
 
 
-def is_real(difference: pd.Series, error: pd.Series, used: pd.Series) -> pd.Series:
-    """Beyond what chance gives any of these comparisons one time in twenty."""
-    critical = stdtrit(used - 1, 1 - 0.025 / max(difference.notna().sum(), 1))
-    return difference.abs() > critical * error + 1e-12
+def against(table: pd.DataFrame, target: Any, error: Any = None) -> pd.DataFrame:
+    """Adds a `p value` that allows for all the table's comparisons, and how far each figure is
+    `off by`, which is 0 where chance could explain it."""
+    error = table["mcse"] if error is None else error
+    tail = stdtr(table["used"] - 1, -(table["value"] - target).abs() / (error + 1e-12))
+    return _with_verdicts(table, target, tail)
 
 
-def real_misses(table: pd.DataFrame, nominal: float, binomial: bool) -> pd.Series:
-    """How far each share is from nominal, or 0 where chance could explain it."""
-    difference, used = table["value"] - nominal, table["used"]
-    if binomial:
-        # The exact tails, since with few replicates one or two misses are no surprise.
-        hits, trials = (table["value"] * used).round().astype(int), used.astype(int)
-        tail = np.minimum(bdtr(hits, trials, nominal), bdtrc(hits - 1, trials, nominal))
-        return difference.where(tail < 0.025 / max(len(table), 1), 0)
-    # A share that happens to be the same in every replicate still has an error.
-    error = table["mcse"].where(table["mcse"] > 0, np.sqrt(nominal * (1 - nominal) / used))
-    return difference.where(is_real(difference, error, used), 0)
+def _with_verdicts(table: pd.DataFrame, target: Any, tail: Any) -> pd.DataFrame:
+    table = table.assign(**{"p value": np.minimum(2 * len(table) * tail, 1)})
+    real = table["p value"] < FALSE_ALARMS
+    return table.assign(**{"off by": (table["value"] - target).where(real, 0)})
+
+
+def share_errors(table: pd.DataFrame, nominal: float) -> pd.Series:
+    """A share that happens to be the same in every replicate still has an error."""
+    return table["mcse"].where(table["mcse"] > 0, np.sqrt(nominal * (1 - nominal) / table["used"]))
+
+
+def shares_against(table: pd.DataFrame, nominal: float, binomial: bool) -> pd.DataFrame:
+    if not binomial:
+        return against(table, nominal, share_errors(table, nominal))
+    # The exact tails, since with few replicates one or two misses are no surprise.
+    hits, trials = (table["value"] * table["used"]).round().astype(int), table["used"].astype(int)
+    tail = np.minimum(bdtr(hits, trials, nominal), bdtrc(hits - 1, trials, nominal))
+    return _with_verdicts(table, nominal, tail)
+
+
+def marked_out(result: xr.Dataset, table: pd.DataFrame, chosen: pd.Series) -> str:
+    """Where the chosen rows lie, if one setting says it."""
+    taken = {dim: table.loc[chosen, dim].unique() for dim in varied(result) if not chosen.all()}
+    for dim, values in taken.items():
+        if len(values) <= _MOST_VALUES and (table[dim].isin(values) == chosen).all():
+            return f", wherever {dim} = {' or '.join(map(label, values))}"
+    for dim, values in taken.items():
+        if len(values) == 1 < min(table[dim].nunique(), chosen.sum()):
+            return f", all with {dim} = {label(values[0])}"
+    return ""
+
+
+def worst_of_each_model(
+    result: xr.Dataset, table: pd.DataFrame, misses: pd.Series
+) -> Iterator[tuple[pd.Series, str]]:
+    """The row with a model's largest positive miss, and how many it has. The largest first."""
+    ranked = table.loc[misses[misses > 0].sort_values(ascending=False, kind="stable").index]
+    for model, own in ranked.groupby("model", sort=False):
+        cases = table[table["model"] == model]
+        place = marked_out(result, cases, misses[cases.index] > 0)
+        extent = f" in {len(own):,} of {len(cases):,} cases{place}, at worst"
+        yield own.iloc[0], extent if len(cases) > 1 else ", at"
+
+
+def fault(row: pd.Series, kind: str, subject: Any, text: str) -> Finding:
+    return Finding(str(row["model"]), kind, str(subject), row["p value"], text)
+
+
+def cell_of(result: xr.Dataset, row: pd.Series) -> str:
+    return cell_name({dim: row[dim] for dim in varied(result)})
 
 
 def where(result: xr.Dataset, row: pd.Series) -> str:
     """The figure's cell, and its replicates if over a hundredth were left out."""
-    cell = f" at {cell_name({dim: row[dim] for dim in varied(result)})}" if varied(result) else ""
+    cell = f" at {cell_of(result, row)}" if varied(result) else ""
     if row["used"] >= 0.99 * row["of all"]:
         return cell
     return f"{cell} (from {int(row['used']):,} of {int(row['of all']):,} replicates)"
 
 
 def in_percent(row: pd.Series) -> str:
-    return f"{100 * row['value']:.1f}% (± {100 * row['mcse']:.2f})"
+    error = f" (± {100 * row['mcse']:.2g})" if row["mcse"] > 0 else ""
+    return f"{100 * row['value']:.1f}%{error}"
+
+
+def in_units(row: pd.Series) -> str:
+    return f"{row['value']:.4g}" + ("" if math.isnan(row["mcse"]) else f" (± {row['mcse']:.2g})")
+
+
+def extremes(table: pd.DataFrame) -> list[pd.Series]:
+    """The lowest row and, if it is another, the highest."""
+    return [table.loc[i] for i in dict.fromkeys((table["value"].idxmin(), table["value"].idxmax()))]
+
+
+def no_fault(table: pd.DataFrame, nominal: float, claim: str) -> str:
+    """A share's clean record, unless twice the nominal rate of misses could hide in its error."""
+    span = " to ".join(map(in_percent, extremes(table)))
+    rate = min(nominal, 1 - nominal)
+    sure = 3 * share_errors(table, nominal).max() < rate
+    doubt = "" if sure else ", but there are too few replicates to tell"
+    return f"{claim} by more than Monte Carlo error{doubt}: {span}."

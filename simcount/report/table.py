@@ -5,12 +5,13 @@ import io
 import math
 import re
 import textwrap
-from dataclasses import dataclass, field
+import unicodedata
+from dataclasses import dataclass, field, replace
 
 from simcount.results.tidy import inert
 
 MISSING = "-"
-BY_CONSTRUCTION_MARK, MEDIAN_MARK = "*", "m"
+BY_CONSTRUCTION_MARK, MEDIAN_MARK = "*", "†"
 _LATEX = {sign: f"\\{sign}" for sign in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
     "^": r"\textasciicircum{}",
@@ -18,6 +19,7 @@ _LATEX = {sign: f"\\{sign}" for sign in "#$%&_{}"} | {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
+    MEDIAN_MARK: r"\dag{}",
     # At the start of a row these would be read as part of the command before.
     "[": "{[}",
     "*": "{*}",
@@ -46,6 +48,12 @@ def share(value: float, error: float = math.nan) -> str:
     return with_error(100 * value, 100 * error, 1 if error > 0.01 else 2)
 
 
+def _columns_taken(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
+
+
 @dataclass
 class Table:
     name: str  # of its exported file
@@ -54,6 +62,30 @@ class Table:
     headers: list[str]
     rows: list[list[str]]
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def words(self) -> list[str]:
+        """Whatever in it may need explaining."""
+        names = dict.fromkeys(cell for row in self.rows for cell in row[: len(self.labels)])
+        settings = [f"{name}:" for name in self.labels]
+        return [self.title, *settings, *self.headers, *names]
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether its columns would not fit across a page, even with their words wrapped."""
+        columns = zip(self.labels + self.headers, *self.rows, strict=True)
+        words = ([word for cell in set(column) for word in cell.split()] for column in columns)
+        return sum(max(map(len, own), default=0) + 2 for own in words) > 110
+
+    def without_empty_columns(self) -> "Table":
+        first = len(self.labels)
+        kept = [
+            i
+            for i in range(first + len(self.headers))
+            if i < first or any(row[i] != MISSING for row in self.rows)
+        ]
+        headers = [self.headers[i - first] for i in kept[first:]]
+        return replace(self, headers=headers, rows=[[row[i] for i in kept] for row in self.rows])
 
     def shortened(self, most: int) -> "Table":
         if len(self.rows) <= most:
@@ -69,11 +101,13 @@ class Table:
             [re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", cell) for cell in row]
             for row in [self.labels + self.headers, *self.rows]
         ]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        widths = [max(map(_columns_taken, column)) for column in zip(*lines, strict=True)]
         lines.insert(1, ["-" * width for width in widths])
         aligned = [
             "  ".join(
-                cell.ljust(width) if column < len(self.labels) else cell.rjust(width)
+                (str.ljust if column < len(self.labels) else str.rjust)(
+                    cell, width + len(cell) - _columns_taken(cell)
+                )
                 for column, (cell, width) in enumerate(zip(line, widths, strict=True))
             ).rstrip()
             for line in lines

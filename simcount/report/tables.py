@@ -8,15 +8,18 @@ import xarray as xr
 from simcount.report.columns import bare_share, both_samples, column, p_value, plain, tabulate
 from simcount.report.table import (
     Table,
+    number,
     share,
     with_error,
 )
 from simcount.results.views import (
     TESTED,
+    by_levels,
     is_null,
     is_study,
     own_statistics,
     percent,
+    stratum_name,
     varied,
 )
 
@@ -96,7 +99,7 @@ def totals_tables(result: xr.Dataset) -> Iterator[Table]:
 def group_tables(result: xr.Dataset) -> Iterator[Table]:
     for dim, what in (
         ("group", "groups by predicted mean"),
-        ("stratum", "levels of the chosen covariate"),
+        ("stratum", f"levels of {stratum_name(result)}"),
     ):
         columns = {
             f"{side} {sample}": column(result, f"{dim}_{side}", style, sample=sample)
@@ -110,6 +113,22 @@ def group_tables(result: xr.Dataset) -> Iterator[Table]:
             ["model", dim],
             columns,
         )
+
+
+def actual_tables(result: xr.Dataset) -> Iterator[Table]:
+    for i, (name, levels) in enumerate(by_levels(result).items(), 1):
+        own = result.sel(by_level=list(levels)).transpose("model", "by_level", ...)
+        ratio = own["by_observed"] / own["by_expected"]
+        parts = [*(own[f"by_{part}"] for part in ("exposure", "observed", "expected")), ratio]
+        rows = [
+            [model, level, *(number(part.values[m, k]) for part in parts)]
+            for m, model in enumerate(own["model"].values.tolist())
+            for k, level in enumerate(levels.values())
+            if own["by_exposure"].values[m, k] > 0
+        ]
+        title = f"Actual against expected totals by {name}, held out"
+        headers = ["exposure", "actual", "expected", "actual / expected"]
+        yield Table(f"actual_expected_{i}", title, ["model", name], headers, rows)
 
 
 def frequency_tables(result: xr.Dataset) -> Iterator[Table]:
@@ -264,9 +283,10 @@ def fit_tables(result: xr.Dataset) -> Iterator[Table]:
     yield from tabulate(result, "fits", "Fits by status", ["model"], columns, notes)
 
 
-EVERY_KIND = (
+_EVERY_KIND = (
     coverage_tables,
     totals_tables,
+    actual_tables,
     group_tables,
     frequency_tables,
     score_tables,
@@ -277,22 +297,12 @@ EVERY_KIND = (
     mean_tables,
     own_tables,
     precision_tables,
+    fit_tables,
 )
-OF_GROUP = {
-    "coverage": [coverage_tables],
-    "totals": [totals_tables],
-    "groups": [group_tables],
-    "strata": [group_tables],
-    "frequencies": [frequency_tables],
-    "scores": [score_tables],
-    "tests": [rejection_tables],
-    "limits": [limit_tables],
-    "coefficients": [coefficient_tables, power_tables, mean_tables],
-}
 
 
 def every_table(result: xr.Dataset) -> Iterator[Table]:
-    for kind in (*EVERY_KIND, fit_tables):
+    for kind in _EVERY_KIND:
         yield from kind(result)
 
 

@@ -12,6 +12,7 @@ from simcount.errors import InputError
 from simcount.files import refuse_to_replace_theirs
 from simcount.results import netcdf, ownership
 from simcount.results.dataset import FORMAT_VERSION
+from simcount.results.origin import record_origin
 from simcount.results.tidy import write_tidy
 
 RESULT, SUMMARY, REPORT = "result.nc", "summary.csv", "report.html"
@@ -63,6 +64,7 @@ def refuse_to_lose_files(folder: Path, report: bool) -> None:
 def save(result: xr.Dataset, folder: Path) -> None:
     # A long run leaves time to edit a file.
     refuse_to_lose_files(folder, report=False)
+    record_origin(result)
     with ownership.drafts(folder, (RESULT, SUMMARY)) as paths:
         netcdf.write(result, paths[RESULT])
         write_tidy(result, paths[SUMMARY])

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from simcount import limits
 from simcount.analysis.protocols import load
 from simcount.config.grid import Cell, axes, cells
@@ -28,6 +30,7 @@ from simcount.statistics import STATISTICS, chosen
 from simcount.statistics.declare import Needs
 from simcount.statistics.evaluate import own_coordinates
 from simcount.study import identity
+from simcount.study.categories import MOST_CELLS_TRIED, suited_categories
 from simcount.study.designs import check_columns, plan_design
 from simcount.study.own_estimates import OwnTerms
 from simcount.study.own_statistics import declared
@@ -303,6 +306,13 @@ class _Planner:
         own_terms = self._own_terms(cell, truths["train"])
         return CellPlan(cell, seeds, own, loaded, terms, own_terms, 0, 0.0)
 
+    def _some_truths(self, plans: list[CellPlan], tables: Tables) -> Iterator[Truth]:
+        """Of the larger sample, in an even spread of the cells."""
+        for place in np.unique(np.linspace(0, len(plans) - 1, MOST_CELLS_TRIED).astype(int)):
+            own = plans[place]
+            larger = max(SAMPLES, key=lambda sample: own.cell.populations[sample].rows)
+            yield truths_of(own.cell, own.seeds, own.own_truths, tables)[larger]
+
     def plan(self) -> Plan:
         settings, grid = self.settings, self.grid
         procedures = {tuple(self.methods(cell).procedures) for cell in grid}
@@ -316,6 +326,11 @@ class _Planner:
         prepared = [self._prepare(cell, tables) for cell in grid]
         for label, cause in self._untested.items():
             raise InputError(f"hypotheses.{label}: no model can test it. {cause}")
+        counted = {"frequencies", "tests"} & set(settings.statistics)
+        if counted and "categories" not in settings.model_fields_set:
+            edges = suited_categories(self._some_truths(prepared, tables))
+            readings += len(edges) - len(settings.categories)
+            settings = settings.model_copy(update={"categories": edges})
         coordinates = own_coordinates(settings) | {
             "model": list(prepared[0].methods.models),
             "procedure": list(prepared[0].methods.procedures),

@@ -17,11 +17,13 @@ from simcount.errors import InputError, listing
 from simcount.files import is_among, refuse_to_replace_inputs
 from simcount.results import netcdf, store
 from simcount.results.dataset import mark_by_construction
+from simcount.results.origin import record_origin
 from simcount.statistics.evaluate import by_construction
 from simcount.study import identity
 from simcount.study.checkpoints import Checkpoints
 from simcount.study.execute import cluster_trouble_explained, on_cluster, on_threads
 from simcount.study.plan import Plan
+from simcount.study.planner import plan_study
 from simcount.study.progress import Progress
 from simcount.study.sources import table_files
 from simcount.study.stored_tables import table_notes, table_variables
@@ -77,6 +79,22 @@ def _what_would_be_lost(plan: Plan, folder: Path) -> str | None:
     if any(targets.get(name, math.inf) > target for name, target in reached.items()):
         return f"a result with a finer precision, {reached}"
     return None
+
+
+def with_stored_categories(plan: Plan, folder: Path, allow_code: bool) -> Plan:
+    """More cells may suit other categories, but a study that grows keeps those that it had."""
+    if "categories" in plan.source.config:
+        return plan
+    try:
+        with netcdf.opened(folder / store.RESULT) as stored:
+            edges = stored["category"].values.tolist() if "category" in stored.dims else None
+    except (InputError, FileNotFoundError):
+        return plan
+    if edges in (None, plan.recipe.settings.categories):
+        return plan
+    source = plan.source._replace(config=plan.source.config | {"categories": edges})
+    grown = plan_study(source, allow_code=allow_code)
+    return plan if _what_would_be_lost(grown, folder) else grown
 
 
 def refuse_to_lose_inputs(plan: Plan, folder: Path) -> None:
@@ -156,6 +174,7 @@ def run_plan(
         cell_digests=" ".join(plan.cell_digests),
         software_digest=identity.software(),
     )
+    record_origin(result, plan.source.file)
     if settings.precision:
         result.attrs["precision"] = json.dumps(settings.precision)
     mark_by_construction(result, _certain_checks(plan))

@@ -32,7 +32,7 @@ def test_init_run_and_report(command, tmp_path):
     assert "already exists" in command("init", status=2).err
     assert "Cells: 4" in command("run", "study.toml", "--dry-run", "--replications", 20).out
     assert not (tmp_path / "results").exists()
-    printed = command("run", "study.toml", "--replications", 50, "--no-report")
+    printed = command("run", "study.toml", "--replications", 50, "--no-report", "--details")
     result = simcount.load("results/study")
     one = result.sel(n=30, size=2, model="negbin", procedure="plugin", sample="test", level=0.95)
     assert f"{100 * one.coverage:.2f} ({100 * one.coverage_mcse:.2f})" in printed.out
@@ -67,7 +67,7 @@ def test_simulate(command):
 
 
 def test_check(command, tmp_path):
-    printed = command("check", "data.csv", *MODEL, "--by", "region").out
+    printed = command("check", "data.csv", *MODEL, "--by", "region", "--details").out
     assert "Passes by construction" in printed
     assert "overdispersion" in printed
     assert {"result.nc", "summary.csv", "report.html"} <= {

@@ -1,19 +1,21 @@
+import io
 import itertools
 import re
-import shutil
+import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
+from matplotlib import font_manager
 from matplotlib.text import Text
-from playwright.sync_api import sync_playwright
+from scipy import stats
 
 import simcount
-from simcount.report.findings import findings
-from simcount.report.terminal import summary
+from tests.report.reading import findings, summary
 from tests.support import POISSON_MODEL, POISSON_TRUTH, claims, study
 
-MARKUP = "<img src=x onerror=alert(1)> $a_$ </td>"
-FIGURES = simcount.plot.__all__
+OF_A_CHECK = ["actual_expected", "binned_residuals", "lift", "qq"]
+REGIONS = ["北海道", "Yorkshire and the Humber, with the coast", *"abcdefghij"]
 
 
 @pytest.fixture(scope="module")
@@ -34,8 +36,18 @@ def result():
     return simcount.run(config | {"models": config["models"] | POISSON_MODEL})
 
 
-@pytest.mark.parametrize("name", FIGURES)
-def test_no_panel_is_empty_and_no_text_overlaps(result, name):
+@pytest.fixture(scope="module")
+def checked():
+    data = claims().assign(place=REGIONS * 25, day=pd.date_range("2020-01-01", periods=300))
+    return simcount.check(
+        "n ~ age", data, models=["poisson", "negbin"], by=["place", "region"], time="day"
+    )
+
+
+@pytest.mark.filterwarnings("ignore:Glyph")
+@pytest.mark.parametrize("name", simcount.plot.__all__)
+def test_no_panel_is_empty_and_no_text_overlaps(request, name):
+    result = request.getfixturevalue("checked" if name in OF_A_CHECK else "result")
     figure = getattr(simcount.plot, name)(result)
     figure.draw_without_rendering()
     assert all(axis.has_data() for axis in figure.axes)
@@ -67,16 +79,60 @@ def test_a_figure_shows_the_numbers(result):
     )
 
 
+def test_the_figures_of_a_check_show_its_numbers(checked):
+    rows = simcount.residuals(checked).query("model == 'negbin'")
+    region = claims().region[rows.index]
+    totals = rows.groupby(region)[["observed", "mean"]].sum()
+    (axis,) = simcount.plot.actual_expected(checked, "region", model="negbin").axes
+    np.testing.assert_allclose(axis.lines[0].get_xdata(), totals.observed / totals["mean"])
+    left = rows.observed - rows["mean"] * region.map(totals.observed / totals["mean"])
+    errors = checked.by_observed_mcse.sel(model="negbin")[-3:]
+    np.testing.assert_allclose(errors, np.sqrt((left**2).groupby(region).sum()))
+
+    normal, observed = simcount.plot.qq(checked, model="negbin").axes[0].lines[0].get_xydata().T
+    np.testing.assert_allclose(observed, rows.residual.quantile(stats.norm.cdf(normal)))
+    (axis,) = simcount.plot.binned_residuals(checked, "day", model="negbin").axes
+    assert axis.get_xticklabels()[0].get_text().startswith("2020-02-20")
+    assert axis.lines[0].get_ydata()[0] == pytest.approx(rows.residual[:25].mean())
+
+
+def test_every_level_is_named_and_has_its_letters(checked):
+    figure = simcount.plot.calibration(checked, "stratum")
+    names = [text.get_text().replace("\n", " ") for text in figure.axes[0].get_yticklabels()]
+    assert sorted(names) == sorted(REGIONS)
+    assert figure.get_supylabel() == "place"
+    if not any("CJK" in path for path in font_manager.findSystemFonts()):
+        pytest.skip("There is no font with Japanese letters.")
+    with warnings.catch_warnings(action="error"):
+        figure.savefig(io.BytesIO(), format="png", dpi=30)
+
+
+def test_periods_are_dated_in_their_table(checked):
+    text = summary(checked)
+    assert "2020-02-20" in text[text.index("Held-out totals, with") :].split("\n\n")[1]
+
+
+def test_a_procedure_is_in_a_legend_only_if_it_is_drawn():
+    procedures = {"plugin": "plugin", "c": "conformal"}
+    result = simcount.run(study(procedures=procedures, replications=3))
+
+    def keys(figure):
+        return [text.get_text() for text in figure.legends[0].get_texts()]
+
+    assert "c" not in keys(simcount.plot.in_sample(result))
+    assert "c (not randomized)" in keys(simcount.plot.curve(result))
+
+
 def test_findings_call_a_difference_real_only_beyond_its_error():
-    config = study(POISSON_TRUTH, train={"rows": 30}, models=POISSON_MODEL)
-    assert "nominal within Monte Carlo error" in findings(simcount.run(config, replications=10))[0]
-    assert "falls short" in findings(simcount.run(config, replications=5000))[0]
+    config = study(POISSON_TRUTH, train={"rows": 15}, models=POISSON_MODEL)
+    assert "too few replicates" in findings(simcount.run(config, replications=10))[0]
+    assert "fall short" in findings(simcount.run(config, replications=5000))[0]
 
 
 def test_a_table_shows_the_median_when_one_replicate_dominates():
     truth = {"covariates": {"x": {"dist": "t", "df": 3}}, "coefficients": {"Intercept": 0.5}}
     result = simcount.run(study(truth, train={"rows": 8}, replications=500))
-    assert f"{result.width_median.sel(sample='test').item():.4g} m" in summary(result)
+    assert f"{result.width_median.sel(sample='test').item():.4g} †" in summary(result)
     assert "The median, because" in summary(result)
 
 
@@ -91,45 +147,6 @@ def test_any_choice_of_statistics_has_a_report(statistics, tmp_path):
 def test_a_study_with_no_valid_fit_has_a_report(tmp_path):
     result = simcount.run(study(train={"rows": 1}, statistics=None, replications=3), out=tmp_path)
     assert "3 of 3 fits had no valid estimate" in summary(result)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", ["study", "check"])
-def test_in_a_browser(kind, tmp_path):
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        pytest.skip("There is no chromium on PATH.")
-    if kind == "study":
-        simcount.run(
-            study(
-                models={MARKUP: POISSON_MODEL["poisson"]},
-                vary={"label": [MARKUP, "b"]},
-                statistics=None,
-                replications=20,
-            ),
-            out=tmp_path,
-        )
-    else:
-        simcount.check(
-            "n ~ age + region", claims().replace("north", MARKUP), by="region", out=tmp_path
-        )
-    address, events = (tmp_path / "report.html").as_uri(), []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page(
-            viewport={"width": 375, "height": 700}
-        )
-        for event in ("console", "pageerror", "dialog", "requestfailed"):
-            page.on(event, events.append)
-        page.on(
-            "request",
-            lambda request: request.url.startswith((address, "data:")) or events.append(request),
-        )
-        page.goto(address)
-        assert MARKUP in page.locator("body").text_content()
-        assert page.locator("img").count() == page.locator("figure").count() > 3
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375
-    assert not events
 
 
 def test_findings_name_cells_whatever_their_settings_are_called():

@@ -6,9 +6,8 @@ import pytest
 import simcount
 from simcount.cli import main
 from simcount.config.files import as_toml
-from simcount.report.findings import findings
 from simcount.report.table import Table
-from simcount.report.terminal import summary
+from tests.report.reading import findings, summary
 from tests.support import NORMAL, POISSON_MODEL, POISSON_TRUTH, study
 
 BOTH = POISSON_MODEL | {"negbin": {"family": "negbin", "formula": "x"}}
@@ -34,7 +33,7 @@ def result():
 
 
 def row_of(text, title, start):
-    lines = text[text.index(title) :].splitlines()
+    lines = text[text.rindex(title) :].splitlines()
     return next(" ".join(line.split()) for line in lines if line.split()[: len(start)] == start)
 
 
@@ -55,10 +54,10 @@ def test_findings_name_the_model_whose_intervals_and_tests_fail(result):
     worst = 100 * result.coef_coverage.min().item()
     assert worst < 30
     assert f"coefficients cover too little in 10 of 10 cases, at worst {worst:.1f}%" in text
-    assert "Model poisson: the size of 5% tests is above nominal" in text
+    assert "Under poisson, the size of 5% tests is above nominal" in text
     right = " ".join(findings(result.sel(model=["negbin"])))
     assert "No 95% confidence intervals for coefficients fall short" in right
-    assert "The size of 5% tests is nominal" in right
+    assert "The size of 5% tests is nowhere off nominal" in right
     assert "the power of the 5% test of x runs from" in right
 
 
