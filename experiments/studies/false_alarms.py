@@ -36,8 +36,7 @@ def main():
         from {table.xs("2.7", level=1).min().min():.1f}% to
         {table.xs("2.7", level=1).max().max():.1f}%, and the highest anywhere is
         {table.max().max():.1f}%, for the dispersion of sparse negative-binomial counts. Where
-        small counts hardly occur, the test of zeros rejects too seldom, and the test of
-        frequencies has no result unless the study sets categories that suit its counts.""",
+        small counts hardly occur, the test of zeros rejects too seldom.""",
         f"""Held-out rejection rates in percent. Their Monte Carlo error is about
         {percent(result.rejection_rate_mcse.sel(size=np.inf).median())}.""",
         markdown(table.map(lambda rate: "none" if np.isnan(rate) else rate)),
