@@ -10,6 +10,7 @@ import numpy as np
 
 from simcount.analysis.candidates import Candidate
 from simcount.analysis.folds import Fold, Scheme
+from simcount.analysis.levels import EmptyCells
 from simcount.analysis.observed import Observed, encode
 from simcount.analysis.partial import ABSENT, ALL_ZERO, NO_FIT, PartialFit
 from simcount.analysis.protocols import as_forecast
@@ -135,11 +136,14 @@ class CrossValidation:
         return forecasters
 
     def _collinearity(self, label: str) -> FitError | None:
-        """A level that training lacks is no mistake, but terms that no rows can tell apart are."""
+        """An absent level or cell is no mistake, but other terms that no rows tell apart are."""
         partial = self.whole[label]
         if len(partial.blind.get(ABSENT, ())):
             observed = self.seen_by(label, np.arange(len(self.observed)))
-            rows = encode(partial.design, Learnt(), observed, None)
+            learnt = Learnt()
+            rows = encode(partial.design, learnt, observed, None)
+            if EmptyCells.of(partial.design, rows.x[0], observed, learnt):
+                return None
             fits = fit_model(ModelOptions(family="poisson"), rows, observed.y)
             if fits.estimates.status[0] == RANK_DEFICIENT:
                 return fits.error(partial.design.names)

@@ -14,6 +14,7 @@ from scipy.special import stdtr
 
 from simcount import limits
 from simcount.analysis.fitted_forecast import FittedForecast
+from simcount.analysis.levels import EmptyCells, fit_around_empty_cells
 from simcount.analysis.observed import GIVEN_EXPOSURE, Observed, Roles, encode
 from simcount.analysis.printing import describe_model
 from simcount.analysis.protocols import as_forecast, load
@@ -30,7 +31,6 @@ from simcount.families import stated
 from simcount.inference import inference
 from simcount.inference.scarcity import too_little
 from simcount.kernels.fitting.batch import STATUSES
-from simcount.models import fit_model
 from simcount.models.base import Fitted
 from simcount.models.mixed import MixedFits
 from simcount.models.rows import Rows
@@ -69,6 +69,7 @@ class Fit:
     fits: Fitted
     # The observed columns may be views of it. While it lives, pandas 3 copies before any write.
     source: pd.DataFrame
+    empty_cells: Sequence[EmptyCells] = ()
 
     @property
     def status(self) -> str:
@@ -184,6 +185,7 @@ class Fit:
             below.append("The zero_ terms are log odds of a zero, so their ratios are odds ratios.")
         if self.rows_dropped:
             below.append(self.observed.missing_note())
+        below += [cells.note for cells in self.empty_cells]
         if caution := too_little(self.fits):
             below.append(caution)
         above = [f"{title}: {self.roles.formula.text}", ", ".join(facts + more)]
@@ -201,6 +203,8 @@ class Fit:
         observed = self.roles.for_forecasting(frame, self.observed.labelled)
         exposed = np.flatnonzero(observed.exposure[0] > 0)
         rows = encode(self.design, self.learnt, observed.subset(exposed), self.roles.cluster)
+        for cells in self.empty_cells:
+            cells.refuse_to_forecast(observed.subset(exposed), self.learnt)
         if len(exposed) == len(observed):
             return rows
         # A row with no exposure forecasts 0, whatever its covariates.
@@ -316,7 +320,7 @@ def fit(
     if observed.missing:
         warnings.warn(observed.missing_note(), stacklevel=2)
     design, learnt = Design.plan(roles.variants[0], observed.columns), Learnt()
-    fits = fit_model(options, encode(design, learnt, observed, cluster), observed.y)
-    if not fits.valid[0]:
-        raise fits.error(design.all_names)
-    return Fit(roles, design, learnt, observed, fits, frame.copy(deep=False))
+    fits, design, empty_cells = fit_around_empty_cells(options, design, observed, learnt)
+    for cells in empty_cells:
+        warnings.warn(cells.note, stacklevel=2)
+    return Fit(roles, design, learnt, observed, fits, frame.copy(deep=False), empty_cells)

@@ -16,18 +16,13 @@ from simcount.kernels.fitting.basis import dependencies
 from simcount.kernels.fitting.batch import RANK_DEFICIENT, SEPARATED
 from simcount.models import fit_model
 from simcount.models.base import Fitted
-from simcount.models.existence import find_separation
+from simcount.models.existence import find_separation, unidentified
 from simcount.models.rows import Rows
 
 ABSENT = "their level, or combination of terms, does not occur in the training rows"
 ALL_ZERO = "their level, or combination of terms, has only zero counts in the training rows"
 NO_FIT = "the training rows gave no valid fit, or had too few rows or clusters for its covariance"
 TOO_FAR = "they lie so far outside the training rows that the forecast overflows"
-
-
-def _unidentified(null_vectors: Floats, x: Floats) -> Bools:
-    """Rows whose log mean changes along a direction that the training rows cannot see."""
-    return (np.abs(null_vectors @ x) > 1e-9 * (np.abs(null_vectors) @ np.abs(x))).any(axis=0)
 
 
 @dataclass
@@ -88,7 +83,7 @@ class PartialFit:
             dependent, lost = dependencies(rows.z[0], np.ones(len(observed), bool))
             self.zero_terms[label] = np.flatnonzero(~dependent), lost
         terms, lost = self.zero_terms[label]
-        return replace(rows, z=rows.z.take(terms, axis=1)), _unidentified(lost, rows.z[0])
+        return replace(rows, z=rows.z.take(terms, axis=1)), unidentified(lost, rows.z[0])
 
     def names(self, label: str) -> list[str]:
         """Of a model's coefficients that were fitted."""
@@ -111,7 +106,7 @@ class PartialFit:
     ) -> tuple[dict[str, Rows], dict[str, Bools]]:
         """The rows as each of these models sees them, and those out of reach for each cause."""
         rows = encode(self.design, self.learnt, new, cluster)
-        causes = {cause: _unidentified(lost, rows.x[0]) for cause, lost in self.blind.items()}
+        causes = {cause: unidentified(lost, rows.x[0]) for cause, lost in self.blind.items()}
         if self.blind:
             rows = rows.subset(np.arange(len(new)), self.terms)
         by_model = {}

@@ -17,7 +17,7 @@ def _name(term: Term) -> str:
     return ":".join(factor.text for factor in term) or INTERCEPT
 
 
-def _owner(design: Design, column: Sequence[Piece]) -> Term:
+def owner_of(design: Design, column: Sequence[Piece]) -> Term:
     """The first term that has the column's factors. In `0 + a:b`, one may have more."""
     own = _factors(tuple(piece.factor for piece in column))
     return next(term for term in design.formula.terms if own <= _factors(term))
@@ -32,7 +32,7 @@ def columns_of_terms(design: Design, names: Sequence[str]) -> list[int]:
 
     Those of a zero part start with zero_, and its columns follow the others.
     """
-    owners = [_factors(_owner(design, column)) for column in design.columns]
+    owners = [_factors(owner_of(design, column)) for column in design.columns]
     found: set[int] = set()
     for name in names:
         if not isinstance(name, str):

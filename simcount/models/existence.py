@@ -48,6 +48,11 @@ def find_separation(x: Floats, y: Floats, used: Bools) -> Separation | None:
     return Separation(-(imbalance / scale[:, 0]) @ free, moved)
 
 
+def unidentified(null_vectors: Floats, x: Floats) -> Bools:
+    """Rows whose log mean changes along a direction that the training rows cannot see."""
+    return (np.abs(null_vectors @ x) > 1e-9 * (np.abs(null_vectors) @ np.abs(x))).any(axis=0)
+
+
 def involved(direction: Floats, x: Floats, names: Sequence[str]) -> list[str]:
     effect = np.abs(direction) * np.maximum(np.linalg.norm(x, axis=1), 1e-300)
     return [name for name, size in zip(names, effect, strict=True) if size > 1e-9 * effect.max()]

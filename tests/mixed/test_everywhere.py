@@ -44,7 +44,7 @@ def test_six_clusters_are_enough(same):
     assert 0.93 < integrated.coverage_randomized < 0.975
     assert 0.92 < integrated.total_coverage < 0.985
     assert 0.92 < found.mean_coverage < 0.98
-    assert ((0.925 < found.coef_coverage) & (found.coef_coverage < 0.98)).all()
+    assert ((found.coef_coverage > 0.925) & (found.coef_coverage < 0.98)).all()
     if not same:
         assert found.total_coverage.sel(procedure="plugin") < 0.88
 

@@ -22,6 +22,9 @@ from simcount.kernels.mixed.quadrature import (
     pull_of_coefficients,
 )
 
+# Past these, moments would overflow, and describe nothing that could be forecast.
+_FURTHEST, _HIGHEST_RATIO = 30.0, 1e30
+
 
 class Effects(NamedTuple):
     """Each is (samples, points, clusters + 1), and the last cluster is one with no counts."""
@@ -45,13 +48,13 @@ def _describe(
     peak, curvature = find_peak(cluster)
     low, high = find_ends(cluster, peak, curvature)
     # The powers of exp(b) have their mass further up.
-    high += 3.0 * sd / curvature
+    high += min(3.0 * sd / curvature, _FURTHEST / sd)
     nodes = first_nodes(room, out.weights.shape[3] or nodes_needed(high - low, sd, curvature))
     integrate(cluster, low, high, nodes)
     mean, factor = dot(nodes.weight, nodes.u), dot(nodes.weight, nodes.factor)
     variance = factor_variance = factor_third = 0.0
     for k in range(len(nodes.u)):
-        off, ratio = sd * (nodes.u[k] - mean), nodes.factor[k] / factor - 1.0
+        off, ratio = sd * (nodes.u[k] - mean), min(nodes.factor[k] / factor, _HIGHEST_RATIO) - 1.0
         variance += nodes.weight[k] * off * off
         factor_variance += nodes.weight[k] * ratio * ratio
         factor_third += nodes.weight[k] * ratio * ratio * ratio
