@@ -12,6 +12,7 @@ NAMES = (
     "procedures",
     "discreteness",
     "wrong_family",
+    "zeros",
     "false_alarms",
     "optimism",
     "totals",

@@ -12,6 +12,13 @@ from simcount.procedures.base import Forecaster
 from simcount.procedures.refits import NO_REFIT, counts_from_fit, parametric_refits
 
 
+def pit_counts(forecast: Distribution, counts: Floats) -> Floats:
+    """How many of the counts' randomized PIT values lie below each knot."""
+    found = forecast.survey((), [counts])
+    share = share_below(found.below[0], found.at[0])
+    return np.array([0, *(share(knot).sum() for knot in KNOTS[1:-1]), counts.size])
+
+
 class CalibratedForecaster(Forecaster):
     spec: Calibrated
     failure = NO_REFIT
@@ -24,9 +31,7 @@ class CalibratedForecaster(Forecaster):
         fresh = list(self.streams.generators("fresh counts"))
         for replicate, refitted in parametric_refits(fits, self.streams, refits):
             counts = counts_from_fit(fits, replicate, fresh[replicate], len(refitted))
-            found = distribution_of(refitted.law(refitted.rows)).survey((), [counts])
-            share = share_below(found.below[0], found.at[0])
-            heights[replicate, 1:] += [*(share(knot).sum() for knot in KNOTS[1:-1]), counts.size]
+            heights[replicate] += pit_counts(distribution_of(refitted.law(refitted.rows)), counts)
             kept[replicate] += len(refitted)
         self.failed, self.refits_dropped = kept == 0, refits - kept
         self._heights = heights / heights[:, -1:]

@@ -14,7 +14,15 @@ from simcount.analysis.fit import Fit, fit
 from simcount.analysis.fitted_forecast import FittedForecast
 from simcount.analysis.protocols import as_forecast
 from simcount.arrays import Floats, Ints
-from simcount.config.models import BuiltIn, Conformal, Model, ModelOptions, Plugin
+from simcount.config.models import (
+    Bootstrap,
+    BuiltIn,
+    Calibrated,
+    Conformal,
+    Model,
+    ModelOptions,
+    Plugin,
+)
 from simcount.config.population import EXPOSURE, OUTCOME
 from simcount.config.settings import SAMPLES
 from simcount.distributions.base import Distribution
@@ -26,6 +34,7 @@ from simcount.procedures import prepare
 from simcount.procedures.conformal import ConformalIntervals, held_out_half, scores
 from simcount.statistics.evidence import Reported, Scene
 from simcount.study.block import Block
+from simcount.study.own_refits import refitted_forecasts
 from simcount.study.own_statistics import as_number
 from simcount.study.owntruth import THEIR_FAULTS, describe_failure
 from simcount.truth.sample import Sample
@@ -94,8 +103,8 @@ def _enter_estimates(block: Block, model: int, label: str, estimates: dict[int, 
 
 
 def run_own_model(block: Block, model: int, label: str, theirs: Any) -> None:
-    """Its forecast counts as `plugin`, and `conformal` can wrap it. Others need a likelihood."""
-    theirs, estimates = copy.deepcopy(theirs), {}
+    """Its forecast counts as `plugin`. `draws` and `integrated` would need its likelihood."""
+    unfitted, theirs, estimates = theirs, copy.deepcopy(theirs), {}
     terms, _ = block.plan.own_terms.get(label, (None, None))
     # Conformal goes last, since its refit may overwrite a model whose fit returns itself.
     procedures = sorted(
@@ -137,6 +146,19 @@ def run_own_model(block: Block, model: int, label: str, theirs: Any) -> None:
                 for name in forecasts if isinstance(spec, Plugin) else ():
                     place = _Place(model, procedure, name, replicate)
                     _enter(block, place, scenes[name], forecasts[name], fitted)
+                if isinstance(spec, Bootstrap | Calibrated):
+                    rows = {
+                        name: one.frame(replicate, with_counts=False)
+                        for name, one in block.samples.items()
+                    }
+                    rng = next(block.streams.take(np.array([replicate])).generators("refits"))
+                    found, dropped = refitted_forecasts(
+                        spec, unfitted, fitted, rows, list(forecasts), rng
+                    )
+                    block.tallies["refits_dropped"][model, procedure] += dropped
+                    for sample, distribution in found.items():
+                        place = _Place(model, procedure, sample, replicate)
+                        _enter(block, place, scenes[sample], Forecast.wrap(distribution), fitted)
                 if isinstance(spec, Conformal):
                     # An own statistic is given the fit to all the training rows.
                     refitted = copy.deepcopy(theirs) if block.own_statistics else theirs

@@ -57,7 +57,7 @@ def block_plan(
     for model, terms in models:
         seconds += _USERS_CODE * len(procedures) * bool(cell.methods.own_statistics)
         if not isinstance(model, Model):
-            seconds += 4 * _USERS_CODE
+            seconds += (4 + sum(getattr(p, "refits", 0) for p in procedures)) * _USERS_CODE
             continue
         fit = _fit_seconds(model, cell.populations["train"].rows, terms)
         seconds += fit + sum(_procedure_seconds(procedure, fit, rows) for procedure in procedures)

@@ -48,6 +48,16 @@ def test_sandwich():
     assert_same_fit(ours(covariance="sandwich"), glm(cov_type="HC0"))
 
 
+def test_the_negative_binomials_sandwich_has_the_expected_information_as_its_bread():
+    """As R's sandwich gives for glm.nb. statsmodels takes the observed, and so differs."""
+    fit = ours("negbin", covariance="sandwich")
+    x, mean = glm().model.exog, fit.predict(procedure="plugin").mean
+    share = 1 / (1 + mean / fit.size)
+    bread = np.linalg.inv(x.T * mean * share @ x)
+    scores = x * ((DATA.n.values - mean) * share)[:, None]
+    np.testing.assert_allclose(np.sort(fit.se), np.sort(np.linalg.norm(scores @ bread, axis=0)))
+
+
 def test_cluster():
     theirs = glm(cov_type="cluster", cov_kwds={"groups": DATA.policy, "use_correction": False})
     assert_same_fit(ours(cluster="policy"), theirs, np.sqrt(60 / 59))

@@ -23,14 +23,17 @@ PROCEDURES = {
 few = settings(max_examples=8)
 
 
-@few
-@given(
-    st.integers(0, 2**70), st.integers(1, 300), st.integers(2, 5), st.sampled_from(list(PROCEDURES))
-)
-def test_workers_change_no_bit(seed, replications, workers, procedure):
+@pytest.mark.slow
+@pytest.mark.parametrize("procedure", PROCEDURES)
+@pytest.mark.parametrize("model", [{}, {"hurdle": "x"}], ids=str)
+@settings(max_examples=2)
+@given(st.integers(0, 2**70), st.integers(1, 40), st.integers(2, 5))
+def test_workers_change_no_bit(procedure, model, seed, extra, workers):
+    """With enough replicates for several blocks."""
     config = study(
         seed=seed,
-        replications=replications,
+        replications=8 + extra // 8 if model else 130 + extra,
+        models={"m": {"family": "negbin", "formula": "x", **model}},
         procedures={"p": PROCEDURES[procedure]},
         train={"rows": 1500},
         statistics=["coverage", "totals"],
