@@ -9,9 +9,10 @@ from simcount.errors import counted
 from simcount.report import overview
 from simcount.report.findings_of_study import findings_by_topic, most_serious_first
 from simcount.report.sentences import NOTE, Finding, note
+from simcount.report.standings import standings
 from simcount.report.table import Table
 from simcount.results.findings import RECOMMENDATION, stored_findings
-from simcount.results.views import config_of, is_study, replicates_run, varied
+from simcount.results.views import config_of, is_study, main_level, replicates_run, varied
 
 MOST_SENTENCES = 5
 # How many sentences a topic may have, if not one.
@@ -32,6 +33,14 @@ class Answer(NamedTuple):
         return len(self.everything) - len(self.sentences) - len(self.cautions)
 
 
+def _repeats_the_recommendation(result: xr.Dataset, coverage: list[Finding]) -> list[Finding]:
+    if not coverage or not (ranked := standings(result, main_level(result))):
+        return []
+    best = ranked[0].model, ranked[0].procedure
+    # The main level's comes first.
+    return [one for one in coverage if (one.model, one.subject) == best][:1]
+
+
 def _ranked(by_topic: dict[str, list[Finding]], asked: bool) -> list[Finding]:
     """What the study was run for, and then the worst of each topic."""
     first = [*by_topic["recommendation"], *by_topic["own"][: _ALLOWANCE["own"]]]
@@ -41,9 +50,7 @@ def _ranked(by_topic: dict[str, list[Finding]], asked: bool) -> list[Finding]:
         for topic, own in by_topic.items()
         if topic != "cautions"
     }
-    repeated = {(finding.model, finding.text[-40:]) for finding in by_topic["recommendation"]}
-    rest = [one for one in most_serious_first(leading) if one not in first]
-    return first + [one for one in rest if (one.model, one.text[-40:]) not in repeated]
+    return first + [one for one in most_serious_first(leading) if one not in first]
 
 
 def _of_study(result: xr.Dataset) -> Answer:
@@ -52,7 +59,9 @@ def _of_study(result: xr.Dataset) -> Answer:
     scope = f"{at_most}{counted(result.attrs['replications'], 'replicate')}"
     if varied(result):
         scope = f"{counted(cells, 'cell')} over {', '.join(varied(result))}, each of {scope}"
-    ranked = _ranked(by_topic, asked="statistics" in config or "hypotheses" in config)
+    repeats = _repeats_the_recommendation(result, by_topic["coverage"])
+    news = by_topic | {"coverage": [one for one in by_topic["coverage"] if one not in repeats]}
+    ranked = _ranked(news, asked="statistics" in config or "hypotheses" in config)
     return Answer(
         f"Study of {result.attrs['source']}" if "source" in result.attrs else "Simulation study",
         f"{scope[0].upper()}{scope[1:]}.",

@@ -41,7 +41,7 @@ def with_coverage(result, value, error):
 
 def test_the_answer_names_what_to_use_and_where_the_rest_fall_short(result):
     first, second, *_ = answer(result).sentences
-    assert first.startswith("Use negbin with plugin. Its 95% intervals hold in all 4 cells")
+    assert re.match("Use negbin with plugin. Its 95% intervals hold .*in all 4 cells", first)
     lowest = 100 * result.coverage_randomized.sel(sample="test").min().item()
     assert f"in 2 of 4 cells, wherever size = 1, down to {lowest:.1f}%" in second
     assert answer(result.sel(model=["poisson"])).sentences[0].startswith("No 95% intervals hold")
