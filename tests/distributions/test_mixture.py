@@ -65,6 +65,14 @@ def test_a_normal_log_mean(log_mean, log_spread, dispersion):
     assert_cdf_and_quantiles(*blurred(10**log_mean, 10**log_spread, dispersion, 8001))
 
 
+@pytest.mark.parametrize("spread", [5.0, 20.0, 50.0])
+def test_a_spread_so_wide_that_most_components_are_merged(spread):
+    mixture, components = blurred(3.0, spread, 2.0)
+    counts = np.array([0.0, 1.0, 50.0, 1e5, 1e10])
+    exact = exact_cdf(counts, components[0].clip(0, 1e15), *components[1:])
+    np.testing.assert_allclose(mixture.cdf(counts[:, None, None]).ravel(), exact, atol=1e-6)
+
+
 def test_draws_at_small_means_are_exact():
     mixture, components = drawn(4.0, 0.3, 0.5, 0.2)
     counts = np.arange(40.0)

@@ -3,11 +3,14 @@
 import math
 
 from simcount.arrays import Floats
-from simcount.kernels.elementary import exp
+from simcount.kernels.elementary import exp, log
 from simcount.kernels.forecasting.blur import MOST_NODES, blur
 from simcount.kernels.forecasting.parts import LARGEST_MEAN, Components, Mixtures, between
 from simcount.kernels.jit import formula, routine
 from simcount.kernels.linalg import combine, extremes
+
+_WIDE_SPREAD = 4.0
+_NEGLIGIBLE_MEAN = 1e-30
 
 
 def capacity(mixtures: Mixtures) -> int:
@@ -31,6 +34,23 @@ def spread_at(mixtures: Mixtures, replicate: int, row: int, node: int) -> float:
 
 
 @routine
+def _merge_ends(room: Components, count: int, mean: float) -> int:
+    """Components with means that are negligible, or capped, are all alike: keep one of each.
+
+    They come in order, with offsets for means. Returns how many are left.
+    """
+    lowest, highest = log(_NEGLIGIBLE_MEAN / mean), log(LARGEST_MEAN / mean)
+    kept = 1
+    for i in range(1, count):
+        if room.mean[i] <= lowest or room.mean[kept - 1] >= highest:
+            room.weight[kept - 1] += room.weight[i]
+        else:
+            room.mean[kept], room.weight[kept] = room.mean[i], room.weight[i]
+            kept += 1
+    return kept
+
+
+@routine
 def expand(out: Components, mixtures: Mixtures, replicate: int, row: int, offsets: Floats) -> int:
     """Write the row's components, their means as offsets of the log mean. Returns how many."""
     weight, dispersion = mixtures.weight[replicate], mixtures.dispersion[replicate]
@@ -50,6 +70,8 @@ def expand(out: Components, mixtures: Mixtures, replicate: int, row: int, offset
             added = blur(room, high_mean, spread, dispersion[node] + extra, weight[node])
             for i in range(added):
                 room.mean[i] += offsets[node]
+            if spread > _WIDE_SPREAD and mixtures.mean[replicate, row] > _NEGLIGIBLE_MEAN:
+                added = _merge_ends(room, added, mixtures.mean[replicate, row])
             used += added
     return used
 
