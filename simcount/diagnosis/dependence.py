@@ -12,7 +12,7 @@ from scipy.special import ndtr
 from simcount.arrays import Floats, Ints
 
 _LONGEST_MEMORY = 0.97
-_FEWEST_TIMES = 12
+_FEWEST_TIMES, _FEWEST_ABOVE = 12, 3
 _FADING = 0.5 ** np.arange(4)
 
 
@@ -60,9 +60,13 @@ def serial(time: Ints, weight: Floats, scores: Floats) -> Serial:
     information, totals = _sums(time, weight)[present].clip(1e-300), _sums(time, scores)[present]
     if (times := len(totals)) < _FEWEST_TIMES:
         return Serial(0.0, 1.0, 0.0, 0.0, times)
-    # One wild count should neither make a correlation nor hide one.
     residuals = totals / np.sqrt(information)
-    residuals = residuals.clip(*np.quantile(residuals, [0.01, 0.99]))
+    if len(above := residuals[residuals > 0]) < _FEWEST_ABOVE:
+        return Serial(0.0, 1.0, 0.0, 0.0, times)
+    # One wild count should neither make a correlation nor hide one. But rare events must stay:
+    # without them the residuals only trace the mean, which is smooth.
+    low, high = np.quantile(residuals, [0.01, 0.99])
+    residuals = residuals.clip(low, max(high, np.quantile(above, 0.9)))
     residuals -= residuals.mean()
     if (squares := residuals @ residuals) < 1e-18:
         # All are alike, and only rounding is left.
