@@ -7,13 +7,16 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from scipy import stats
-from timing import COMPARISON, clock, process, raced
+from timing import COMPARISON, clock, compared, process, raced
 
 import simcount
 
 FORMULA, ENDS = "n ~ age + region + np.log(weight)", [[0.025], [0.975]]
+TWO = ["poisson", "negbin"]
+FIVE = [*TWO, "nb1", "zero_inflated", "hurdle"]
 
 
 def table(rows, seed=0):
@@ -72,20 +75,40 @@ def peer_assess(mean, size, y):
     )
 
 
-def peer_check(data):
-    """Plug-in forecasts only, where `check` also has `integrated`, totals and tests."""
+def peer_parts(family, data):
+    """Models whose log likelihoods add up to the family's."""
+    x = np.c_[np.ones(len(data)), pd.get_dummies(data.region).iloc[:, 1:], data.age]
+    x, y = np.c_[x, np.log(data.weight)].astype(float), data.n.to_numpy()
+    years = data.years.to_numpy()
+    if family == "nb1":
+        return [sm.NegativeBinomialP(y, x, p=1, exposure=years)]
+    if family == "zero_inflated":
+        return [sm.ZeroInflatedNegativeBinomialP(y, x, exposure=years)]
+    x = np.c_[x, np.log(years)]  # Its truncated model fails on an exposure.
+    return [sm.Logit(y == 0, x), sm.TruncatedLFNegativeBinomialP(y, x)]
+
+
+def peer_check(data, families):
+    """Plug-in forecasts only, and beyond the negative binomial only their log score. `check` also
+    has `integrated`, totals, tests and findings."""
     fold = np.arange(len(data)) % 5
-    for family in ("poisson", "negbin"):
+    for family in families:
         for train, test in [(data, data), *((data[fold != k], data[fold == k]) for k in range(5))]:
-            fit, size = peer_fit(family, train)
-            peer_assess(fit.predict(test, exposure=test.years).to_numpy(), size, test.n.to_numpy())
+            if family in TWO:
+                fit, size = peer_fit(family, train)
+                mean = fit.predict(test, exposure=test.years).to_numpy()
+                peer_assess(mean, size, test.n.to_numpy())
+                continue
+            for seen, new in zip(peer_parts(family, train), peer_parts(family, test), strict=True):
+                new.loglike(seen.fit(disp=0).params)
 
 
 def pair(work, ours, name, theirs):
-    """Quick work gets more rounds."""
+    """Quick work gets more rounds, and a very slow peer only one."""
     ours()
-    rounds = int(np.clip(1 / clock(theirs)(), 2, 500))
-    return raced(work, clock(ours), {name: clock(theirs)}, rounds)
+    if (once := clock(theirs)()) > 10:
+        return compared(work, clock(ours)(), {name: once})
+    return raced(work, clock(ours), {name: clock(theirs)}, int(np.clip(1 / once, 2, 500)))
 
 
 def fit_and_predict(rows):
@@ -157,13 +180,14 @@ def command_line(rows):
     with tempfile.TemporaryDirectory() as folder:
         table(rows).to_csv(path := Path(folder, "data.csv"), index=False)
         model = "--formula", FORMULA, "--exposure", "years"
-        for name, arguments in (
-            ("predict", (path, path)),
-            ("check", (path, "--no-report", "--out", folder)),
+        for name, which, arguments in (
+            ("predict", "", (path, path)),
+            ("check", ", two models", (path, "--no-report", "--out", folder, "--model", *TWO)),
         ):
             ours = partial(process, [sys.executable, "-m", "simcount", name, *arguments, *model])
             theirs = partial(process, [sys.executable, __file__, name, path])
-            yield pair(f"`simcount {name}`, {rows:,} rows", ours, "a statsmodels script", theirs)
+            work = f"`simcount {name}`{which}, {rows:,} rows"
+            yield pair(work, ours, "a statsmodels script", theirs)
 
 
 def rows():
@@ -176,19 +200,20 @@ def rows():
         yield from distributions(size, typical)
     for size in (500, 200_000):
         data = table(size)
-        yield pair(
-            f"`check`, {size:,} rows",
-            partial(simcount.check, FORMULA, data, exposure="years"),
-            "statsmodels",
-            partial(peer_check, data),
-        )
+        for which, families in (("the default five", FIVE), ("two", TWO)):
+            yield pair(
+                f"`check`, {which} models, {size:,} rows",
+                partial(simcount.check, FORMULA, data, exposure="years", models=families),
+                "statsmodels",
+                partial(peer_check, data, families),
+            )
         yield from command_line(size)
 
 
 if __name__ == "__main__":
     frame = pd.read_csv(sys.argv[2])
     if sys.argv[1] == "check":
-        peer_check(frame)
+        peer_check(frame, TWO)
     else:
         frame[["lower", "upper"]] = peer_predict("negbin", frame, frame).T
         frame.to_csv(sys.stdout, index=False)

@@ -9,10 +9,13 @@ from timing import COMPARISON, clock, in_r, raced, speed_study
 import simcount
 
 DRAWS = {"kind": "draws", "draws": 1000}
+DEFAULTS = {"procedure": "integrated", "statistics": None}
 # Its name, our replicates, the peers' replicates, and how it differs from configs/speed.toml.
 WORKLOADS = [
     ("plug-in", 10_000, 200, {}),
     ("1,000 draws", 1000, 20, {"procedure": DRAWS}),
+    ("a default study", 1000, 20, DEFAULTS),
+    ("a default study, 30 rows", 1000, 40, DEFAULTS | {"rows": 30}),
     ("plug-in, 30 rows", 30_000, 200, {"rows": 30}),
     ("plug-in, means near 1,100", 2000, 100, {"intercept": 7}),
     ("1,000 draws, means near 1,100", 128, 20, {"intercept": 7, "procedure": DRAWS}),
@@ -49,6 +52,7 @@ def rows():
             replicates,
         )
         design = {"rows": 200, "covariates": 3, "intercept": 1.0, "size": 2} | changes
+        design.pop("statistics", None)
         draws = 1000 * bool(design.pop("procedure", None))
         others = {
             "statsmodels": clock(partial(peers.statsmodels_study, few, draws=draws, **design), few)

@@ -87,8 +87,5 @@ def speed_study(rows=200, intercept=1.0, size=2, covariates=3, procedure="plugin
     config["truth"]["coefficients"]["Intercept"] = intercept
     for model in config["models"].values():
         model["formula"] = " + ".join(names)
-    return (
-        config
-        | {"train": {"rows": rows}, "test": {"rows": rows}, "procedures": {"p": procedure}}
-        | changes
-    )
+    config |= {"train": {"rows": rows}, "test": {"rows": rows}, "procedures": {"p": procedure}}
+    return {key: value for key, value in (config | changes).items() if value is not None}

@@ -10,11 +10,9 @@ from timing import ROOT, SIMCOUNT, duration, process, speed_study
 
 from simcount.config.files import as_toml
 
-EVERY_KERNEL = """
-import numpy as np, simcount
-simcount.fit_many(np.ones((2, 1)), [[1, 2]])
-forecast = simcount.fit("y ~ 1", {"y": [1, 5, 2, 9]}).predict()
-simcount.assess(forecast, [1, 5, 2, 90]), forecast.sf(500)
+FIRST_FORECAST = """
+import simcount
+simcount.fit("y ~ 1", {"y": [1, 5, 2, 9]}).predict().interval()
 """
 
 
@@ -46,8 +44,9 @@ def rows():
         yield timed(
             "a tiny study, without its report", "run", "tiny.toml", "--no-report", repeats=3
         )
-        seconds, megabytes, _ = process([SIMCOUNT[0], "-c", EVERY_KERNEL], env=empty_cache("first"))
-        yield ["compiling every kernel", duration(seconds), f"{megabytes:,.0f} MB"]
+        seconds, megabytes, _ = process([SIMCOUNT[0], "-c", FIRST_FORECAST], env=empty_cache("one"))
+        yield ["a first `fit`, `predict` and `interval`", duration(seconds), f"{megabytes:,.0f} MB"]
+        yield timed("`simcount compile`", "compile", env=empty_cache("all"))
         yield timed(
             "the README's study, with compilation and report",
             "run",
