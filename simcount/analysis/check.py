@@ -1,5 +1,6 @@
 """Is a model calibrated on the user's own data, in-sample and held out?"""
 
+import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -157,8 +158,16 @@ def run_check(
     moved = [] if scheme.crossed else list(shifts(observed.columns, roles.predictors, scheme.folds))
 
     steps = 1 + len(scheme.folds) + 2 * len(models)
+    # A log file gets a line only every ten seconds.
+    delay, pace = (2, 0.1) if sys.stderr.isatty() else (10, 10)
     with tqdm(
-        total=steps, desc="Checking", unit=" steps", delay=2, leave=False, disable=not progress
+        total=steps,
+        desc="Checking",
+        unit=" steps",
+        delay=delay,
+        mininterval=pace,
+        leave=False,
+        disable=not progress,
     ) as bar:
         validation = CrossValidation(
             models, observed, scheme, specs, exposure, cluster, hold_out.seed, bar.update

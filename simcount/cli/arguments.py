@@ -276,6 +276,7 @@ def parser() -> ArgumentParser:
         ("assess", _assess, "judge forecasts that already exist"),
         ("predict", _predict, "forecast new rows, as CSV"),
         ("report", _report, "rebuild a report, and export its figures and tables"),
+        ("compile", lambda _: None, "compile every kernel now, and not on first use"),
     ):
         add_options(commands.add_parser(name, help=purpose, description=purpose))
     return top

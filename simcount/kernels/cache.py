@@ -25,6 +25,8 @@ import numpy as np
 import platformdirs
 from numba.core import caching, compiler, serialize
 
+from simcount.kernels.waiting import show_progress
+
 # Kernels' modules import these, but compiled code takes nothing from them.
 _NOT_COMPILED = {"simcount.arrays", __name__}
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -46,7 +48,8 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
             stored = b""
         checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
         if hashlib.sha256(payload).digest() != checksum:
-            _explain_the_pause()
+            _warn_if_not_kept()
+            show_progress(self._function)
             return None
         return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
 
@@ -77,7 +80,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
             (int(numba.config.OPT), numba.config.BOUNDSCHECK),
         )
         digest = hashlib.sha256(repr(key).encode()).hexdigest()[:32]
-        return _folder() / f"{function.__name__}-{digest}.kernel"
+        return folder() / f"{function.__name__}-{digest}.kernel"
 
 
 def imported_by(module: str) -> set[str]:
@@ -108,17 +111,18 @@ def _read(module: str) -> tuple[str, list[str]]:
     return hashlib.sha256(source).hexdigest(), ours
 
 
-def _folder() -> Path:
+def folder() -> Path:
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("simcount")
     return Path(root, "simcount-kernels")
 
 
 @functools.cache
-def _explain_the_pause() -> None:
-    when = "once"
+def _warn_if_not_kept() -> None:
     try:
-        _folder().mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=_folder()).close()
+        folder().mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder()).close()
     except OSError:
-        when = "on every start, until NUMBA_CACHE_DIR names a writable folder"
-    print(f"\rsimcount is compiling its kernels. This happens {when}.", file=sys.stderr)
+        print(
+            "simcount must compile on every start, until NUMBA_CACHE_DIR names a writable folder.",
+            file=sys.stderr,
+        )
