@@ -9,7 +9,6 @@ delete that folder after changing the code.
 import sys
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from designs import design
 from measure import ERRORS, LEAST_ESTIMATED, RANGES, measure
@@ -71,9 +70,9 @@ def page(tables, seed, designs, seconds):
     return f"""# The atlas
 
 Do the defaults hold their level on any design? Of {designs} designs drawn at random, each with a
-model that is right, {designs - len(tables)} were too large for the time allowed, and {left_out} were
-left out because under {LEAST_ESTIMATED:.0%} of their samples have an estimate. The largest that were
-run have {table.rows.max():,.0f} rows and {table.terms.max():.0f} terms.
+model that is right, {designs - len(tables)} were too large for the time allowed, and {left_out}
+were left out because under {LEAST_ESTIMATED:.0%} of their samples have an estimate. The largest
+that were run have {table.rows.max():,.0f} rows, or {table.terms.max():.0f} terms.
 [Inference](../docs/inference.md#where-it-holds) gives the range that they span.
 
 Each coefficient, each group's total and each test, in-sample and held out, gives one rate, in
