@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from simcount.study.simulate import simulate
     from simcount.study.solve import Solution, solve
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Fit",
     "FitError",

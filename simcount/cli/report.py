@@ -9,12 +9,13 @@ from simcount.report.page import write_report
 from simcount.report.recognition import recognize_own_files
 from simcount.report.terminal import summary
 from simcount.results import store
+from simcount.results.views import as_check
 
 
 def main(arguments: Namespace) -> None:
     result = store.load(arguments.folder)
-    if "fits" not in result:
-        raise InputError(f"{arguments.folder} is not the result of run or check.")
+    if "fits" not in as_check(result):
+        raise InputError(f"{arguments.folder} is not the result of run, check or assess.")
     chosen = named_values(arguments.cell, "--cell")
     folder = arguments.folder if arguments.folder.is_dir() else arguments.folder.parent
     with store.claimed(folder):

@@ -90,6 +90,8 @@ def test_findings_files_and_report(command, tmp_path):
     assert "is under-predicted" in (tmp_path / "out/report.html").read_text()
     assert "coverage" in pd.read_csv("out/summary.csv").variable.tolist()
     np.testing.assert_allclose(pd.read_csv("rows.csv")["mean"], table.mu)
+    assert main(["report", "out", "--figures", "png", "--tables", "csv"]) == 0
+    assert list((tmp_path / "out/figures").iterdir())
 
 
 def test_another_forecast_is_not_written_over_the_first(command):
