@@ -21,6 +21,7 @@ NAMES = (
     "citools",
     "firth",
     "trial",
+    "cluster_trial",
     "small_samples",
 )
 

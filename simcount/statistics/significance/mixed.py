@@ -76,7 +76,8 @@ def mixed_tests(scene: Scene) -> list[Outcome]:
         if not held_out:
             # Fitting the coefficients took its share of the spread within clusters.
             spare = sums[0, :, 1:].mean(axis=1)
-            sums[0, :, 0] *= spare / np.maximum(spare - run.fits.terms + 1, spare / 2).clip(1e-300)
+            left = np.maximum(spare - run.fits.terms + 1, spare / 2).clip(1e-300)
+            sums[0, :, 0] = spare + (sums[0, :, 0] - left) * np.sqrt(spare / left)
     categories = np.diff(sums[2:], axis=0, prepend=0, append=scene.y.shape[1])
     # A sum of squares is nearly normal once its cube root is taken.
     statistics = np.stack([30 * np.cbrt(sums[0]), sums[1], 3 * np.cbrt(_distances(categories))])
