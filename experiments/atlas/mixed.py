@@ -43,7 +43,8 @@ def page(table, seed, designs, effort):
 
 As [the atlas](atlas.md), for {designs} designs drawn at random that are fitted with
 [a random intercept](../docs/random-intercepts.md#where-it-holds). The tables leave out
-{designs - table.design.nunique()}, in which under {LEAST_ESTIMATED:.0%} of samples have an estimate.
+{designs - table.design.nunique()}, in which under {LEAST_ESTIMATED:.0%} of samples
+have an estimate.
 
 Rates are in percent. `lowest design` and `highest design` are of each design's average rate, and
 `typical error` is one rate's Monte Carlo error. `outside` counts the rates more than {ERRORS}
