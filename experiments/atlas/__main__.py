@@ -65,6 +65,7 @@ def page(tables, seed, designs, seconds):
     table = pd.concat(tables, ignore_index=True).dropna(subset="rate")
     worst = table.loc[table["errors out"].abs().sort_values(ascending=False).index]
     worst = worst.drop_duplicates(["design", "what"]).head(12)
+    worst = worst.fillna({"which": ""})
     worst = worst.astype(dict.fromkeys(("design", "rows", "terms", "levels", "clusters"), int))
     left_out = len(tables) - table.design.nunique()
     return f"""# The atlas
