@@ -43,6 +43,8 @@ def measure(study, facts, replications, workers=None):
         table = table[~table.what.isin(["coefficients", "means"])]
     if facts["few zeros"]:
         table = table[~table.which.str.startswith("zero_")]
+    # Where every replicate covers, their spread is no guide to the error.
+    table.loc[table.rate == 100, "error"] = 100 * np.sqrt(0.98 * 0.02 / replications)
     low, high = np.array([WIDER[what] for what in table.what]).T
     return table.assign(
         **{"errors out": (table.rate - table.rate.clip(low, high)) / table.error.clip(1e-9)}

@@ -173,7 +173,7 @@ def _spare(fits: JointFits) -> tuple[Floats, Floats]:
 
 
 class _PosteriorMeans(Inference):
-    """Intervals for means, from the centre and spread of their logs over the posterior."""
+    """Intervals for means, that span both the posterior's and the delta method's."""
 
     fits: JointFits
 
@@ -185,7 +185,8 @@ class _PosteriorMeans(Inference):
         return _spare(self.fits)[1] if self.fits.options.estimates_size else np.inf + self.degrees
 
     def _errors(self, rows: Rows, groups: Sequence[Ints] | None = None) -> tuple[Floats, Floats]:
-        """The mean and sd of log(true mean / estimate), for each row or each group's total."""
+        """The mean and sd of log(true mean / estimate), for each row or each group's total. Each
+        is stacked: by the posterior, and by the delta method."""
         fits, fitted = self.fits, self.fits.mean(rows).clip(1e-300)
         laws = fits.row_laws(rows, fits.once(joint_posterior).nodes)
         nodes = laws.nodes.coef.shape[1]
@@ -204,23 +205,22 @@ class _PosteriorMeans(Inference):
                     total += laws.by_node(replicate, run, slice(None), lift).mean.sum(axis=1)
                 logs = np.log(total.clip(1e-300) / mean[members].sum())
                 shift[replicate, group], sd[replicate, group] = logs.mean(), logs.std()
-        if fits.options.robust:
-            # The posterior trusts the family, which a robust covariance does not.
-            gradient = fits.log_mean_gradient(rows)
-            if groups is not None:
-                parts = gradients_and_shares(fits, rows, groups)
-                gradient = np.concatenate([x @ shares[..., None] for x, shares in parts], axis=2)
-            sd = np.maximum(sd, fits.log_mean_se(gradient))
-        # A prior may not move an interval off its own estimate.
-        return shift.clip(-sd, sd), sd
+        # A prior can mislead the posterior, which also trusts the family as no sandwich does.
+        gradient = fits.log_mean_gradient(rows)
+        if groups is not None:
+            parts = gradients_and_shares(fits, rows, groups)
+            gradient = np.concatenate([x @ shares[..., None] for x, shares in parts], axis=2)
+        centers = np.stack([shift.clip(-sd, sd), np.zeros(sd.shape)])
+        return centers, np.stack([sd, fits.log_mean_se(gradient)])
 
     def _limits_from(self, shift: Floats, sd: Floats, level: float) -> Floats:
         reach = stdtrit(self._mean_degrees, (1 + level) / 2) * sd
-        return np.stack([shift - reach, shift + reach])
+        return np.stack([(shift - reach).min(axis=0), (shift + reach).max(axis=0)])
 
     def mean_deviates(self, rows: Rows, distance: Floats) -> Floats:
         shift, sd = self._errors(rows)
-        return normal_score((shift - distance) / sd.clip(1e-300), self._mean_degrees)
+        both = (shift - distance) / sd.clip(1e-300)
+        return normal_score(np.clip(0, both.min(axis=0), both.max(axis=0)), self._mean_degrees)
 
     def mean_limits(self, rows: Rows, level: float) -> Floats:
         return self._limits_from(*self._errors(rows), level)

@@ -1,6 +1,9 @@
 """The models with a zero part or a variance ratio, in studies, checks and commands."""
 
 import io
+import subprocess
+import sys
+import textwrap
 import tomllib
 
 import numpy as np
@@ -10,7 +13,7 @@ import pytest
 import simcount
 from simcount.cli import main
 from tests.families.oracle import sample
-from tests.support import assert_near, study
+from tests.support import ROOT, assert_near, study
 
 ODDS = {"Intercept": -1, "x": 0.6}
 PAIRS = {
@@ -102,3 +105,24 @@ def test_predict_reads_the_zero_parts_columns(tmp_path, capsys):
     forecast = simcount.fit("y ~ x", frame, "nb1", hurdle="g").predict(frame)
     np.testing.assert_allclose(printed["mean"], forecast.mean)
     np.testing.assert_array_equal(printed.upper, forecast.interval()[1])
+
+
+@pytest.mark.slow
+def test_the_usual_models_need_none_of_the_joint_kernels():
+    script = """
+        import sys, simcount
+        from tests.support import study
+        procedures = {"i": "integrated", "b": {"kind": "bootstrap", "refits": 2}}
+        simcount.run(study(procedures=procedures, replications=2), workers=1)
+        modules = [module for name, module in sys.modules.items() if "kernels.joint." in name]
+        kernels = [
+            one for module in modules for one in vars(module).values()
+            if hasattr(one, "signatures") and one.__module__ == module.__name__
+        ]
+        print(len(kernels), sum(len(one.signatures) for one in kernels))
+    """
+    command = [sys.executable, "-c", textwrap.dedent(script)]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
+    kernels, compiled = map(int, done.stdout.split())
+    assert kernels > 20
+    assert compiled == 0

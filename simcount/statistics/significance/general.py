@@ -110,6 +110,9 @@ def _sums(fits: JointFits, rows: Rows, y: Floats, edges: list[float], held_out: 
     else:
         known, explained = _left_by_the_fit(fits, rows, thresholds, means)
         estimation = -explained
+        # A rare event may never have been simulated, and would then seem unable to vary.
+        exact = np.concatenate([at * (1 - at), law.variance[None]]).sum(axis=2).T
+        known += np.eye(len(means)) * (exact - np.einsum("rii->ri", known)).clip(0)[:, None]
     return _Sums(values.sum(axis=2).T, expected, known, estimation, values - means, slopes)
 
 
