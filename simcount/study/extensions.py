@@ -156,9 +156,9 @@ def run_own_model(block: Block, model: int, label: str, theirs: Any) -> None:
                         spec, unfitted, fitted, rows, list(forecasts), rng
                     )
                     block.tallies["refits_dropped"][model, procedure] += dropped
-                    for sample, distribution in found.items():
-                        place = _Place(model, procedure, sample, replicate)
-                        _enter(block, place, scenes[sample], Forecast.wrap(distribution), fitted)
+                    for name, scene in scenes.items():
+                        place = _Place(model, procedure, name, replicate)
+                        _enter(block, place, scene, Forecast.wrap(found[name]), fitted)
                 if isinstance(spec, Conformal):
                     # An own statistic is given the fit to all the training rows.
                     refitted = copy.deepcopy(theirs) if block.own_statistics else theirs

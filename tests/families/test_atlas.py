@@ -1,0 +1,25 @@
+"""A slice of experiments/atlas/families.py, on a seed of its own."""
+
+import importlib
+
+import pytest
+
+from tests.support import ROOT
+
+TOO_OFTEN = pytest.mark.xfail(
+    reason="With few positive counts, the held-out dispersion test rejects too often.", strict=True
+)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "kind", [0, 1, pytest.param(2, marks=TOO_OFTEN)], ids=["nb1", "zero_inflation", "hurdle"]
+)
+def test_the_first_small_design_of_each_kind_holds_its_level(kind, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "experiments" / "atlas")
+    atlas, designs = map(importlib.import_module, ("families", "family_designs"))
+    drawn = (designs.design(0, number) for number in range(kind, 900, len(designs.KINDS)))
+    small = (pair for pair in drawn if pair[1]["rows"] <= 80 and pair[1]["exact"])
+    table = next(found for pair in small if len(found := atlas.measure(*pair, 120, workers=1)))
+    assert {"rows", "total", "coefficients", "means", "tests at 5%"} <= set(table.what)
+    assert (table["errors out"].abs() <= atlas.ERRORS).all(), table
