@@ -20,9 +20,9 @@ from textbook import textbook_p_value
 import simcount
 
 # The check was developed on seed 1.
-SEED, DESIGNS, SAMPLES = 2, 600, 100
-# Larger designs take a minute each, and are left to the atlas.
-MOST_ENTRIES = 300_000
+SEED, DESIGNS, SAMPLES = 2, 500, 60
+# In rows times terms. Larger designs would take most of the time.
+MOST_ENTRIES, MOST_CLUSTERED = 150_000, 10_000
 IN_DHARMA = ("none", "serial", "overdispersion", "underdispersion", "zeros")
 HERE = Path(__file__).parent
 
@@ -37,7 +37,8 @@ def false_alarms():
         if (case := right(SEED, number)) is None:
             continue
         data, formula, options, facts = case
-        if facts["rows"] * facts["terms"] > MOST_ENTRIES:
+        entries = facts["rows"] * facts["terms"]
+        if entries > (MOST_CLUSTERED if "cluster" in options else MOST_ENTRIES):
             continue
         try:
             alarm = first_fault(formula, data, options) != "none"
@@ -104,7 +105,8 @@ def main():
 ## False alarms
 
 One sample from each of the [atlas's](atlas.md) designs with 40 to 50,000 rows, checked with a model
-that is right. The percentage counts any finding but `note` and `overfit`. Its Monte Carlo error is
+that is right. Rows times terms are at most {MOST_ENTRIES:,}, or {MOST_CLUSTERED:,} with clusters.
+The percentage counts any finding but `note` and `overfit`. Its Monte Carlo error is
 22 over the root of the number of checks. {len(cases) - len(done)} more checks were refused, for
 want of an estimate.
 
@@ -116,7 +118,7 @@ want of an estimate.
 is sized by its textbook test's asymptotic power of 95%, and the table gives what that test finds.
 It knows what to look for, where the check shares its 5% among about fifteen looks. DHARMa's figure
 is its own test for that fault at 5%. Under `none`, both are false alarms, DHARMa's by any of its
-tests of dispersion, zeros and uniformity. Monte Carlo errors are up to 5 points.
+tests of dispersion, zeros and uniformity. Monte Carlo errors are up to 6.5 points.
 
 {markdown(faults_named())}
 
@@ -125,4 +127,5 @@ By `python experiments/checks`.
     (HERE.parents[1] / "results" / "checks.md").write_text(page, encoding="utf-8")
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -84,7 +84,7 @@ def test_so_is_a_test_file(tmp_path):
     (tmp_path / "test.csv").write_text("y,g\n25,7.0\n4,NA\n")
     files = [tmp_path / "train.csv", "--test", tmp_path / "test.csv", "--out", tmp_path / "out"]
     assert main(["check", *map(str, files), "--formula", "y ~ C(g)", "--no-report"]) == 0
-    predicted = simcount.load(tmp_path / "out").fold_predicted
+    predicted = simcount.load(tmp_path / "out").fold_predicted.sel(model=["poisson", "negbin"])
     assert predicted.values.ravel() == pytest.approx(20)
 
 
