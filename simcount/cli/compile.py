@@ -36,7 +36,7 @@ def _checks() -> None:
     forecast = simcount.fit("y ~ x", _table()).predict()
     forecast.logpmf(3), forecast.sf(3), forecast.variance
     simcount.assess(forecast, _table().y)
-    simcount.assess(simcount.Forecast(forecast.mean, size=2), _table().y)
+    simcount.assess(simcount.Forecast(forecast.mean), _table().y)
 
 
 def _zero_parts() -> None:
