@@ -6,15 +6,9 @@ import pytest
 
 from tests.support import ROOT
 
-TOO_OFTEN = pytest.mark.xfail(
-    reason="With few positive counts, the held-out dispersion test rejects too often.", strict=True
-)
-
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "kind", [0, 1, pytest.param(2, marks=TOO_OFTEN)], ids=["nb1", "zero_inflation", "hurdle"]
-)
+@pytest.mark.parametrize("kind", [0, 1, 2], ids=["nb1", "zero_inflation", "hurdle"])
 def test_the_first_small_design_of_each_kind_holds_its_level(kind, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "experiments" / "atlas")
     atlas, designs = map(importlib.import_module, ("families", "family_designs"))

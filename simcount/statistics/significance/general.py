@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simcount.arrays import Floats, Ints
+from simcount.arrays import Bools, Floats, Ints
 from simcount.distributions.zeros import distribution_of, draw_from
 from simcount.inference.posterior import joint_posterior
 from simcount.models.joint import JointFits
@@ -26,6 +26,7 @@ from simcount.streams import generator
 _SPREAD_QUANTILES = np.array([0.04, 0.2, 0.8, 0.96])
 _SPREAD_STEPS = np.array([3.0, 1.5, -1.5, -3.0])
 _NODES = 64
+_EACH = 10  # positive counts for each parameter
 _SIMULATED_ROWS, _SIMULATED_PER_PARAMETER = 4000, 100
 _VALUES_AT_ONCE = 2**16
 
@@ -135,6 +136,9 @@ def _inflation(scene: Scene, sums: _Sums, weights: Floats) -> Floats:
 
 def _combined(scene: Scene, sums: _Sums, weights: Floats) -> Floats:
     known, estimation = (weights @ part @ weights for part in (sums.known, sums.estimation))
+    if scene.estimation[0].kind == "held out":
+        # Rare events skew the sum. Where more came than expected, their own variance is safer.
+        known = np.maximum(known, (np.tensordot(weights, sums.residuals, 1) ** 2).sum(axis=1))
     z = standardized((sums.observed - sums.expected) @ weights, known, estimation)
     return z / np.sqrt(_inflation(scene, sums, weights[None]))
 
@@ -149,6 +153,17 @@ def _new_total(scene: Scene) -> Floats:
         z.append(mid_deviate(forecast.hurried(), scene.y[:, some].sum(axis=1)[:, None])[:, 0])
         weights.append(np.sqrt(fits.law(rows).variance.sum(axis=1)))
     return pooled(z, weights)
+
+
+def _size_is_vague(scene: Scene) -> Bools:
+    """With few positive counts, the posterior understates how far off the spread may be."""
+    return np.any(
+        [
+            fits.options.estimates_size & ((fits.y > 0).sum(axis=1) < _EACH * (fits.terms + 1))
+            for fits, _, _ in _runs(scene)
+        ],
+        axis=0,
+    )
 
 
 def general_tests(scene: Scene) -> list[Outcome]:
@@ -183,7 +198,7 @@ def general_tests(scene: Scene) -> list[Outcome]:
     if kind == "held out" or not scene.estimation[0].fits.options.estimates_size:
         # A zero scores as an average positive count, or the zeros would pass for spread.
         weights = _SPREAD_STEPS @ (each[len(edges) : -1] + _SPREAD_QUANTILES[:, None] * each[0])
-        spread = _combined(scene, sums, weights)
+        spread = np.where(_size_is_vague(scene), np.nan, _combined(scene, sums, weights))
     elif kind == "in sample":
         spread = np.zeros(len(scene.y))
     frequencies = nothing, categories_test(events, length, degrees)
