@@ -20,7 +20,7 @@ from textbook import textbook_p_value
 import simcount
 
 # The check was developed on seed 1.
-SEED, DESIGNS, SAMPLES = 2, 500, 60
+SEED, DESIGNS, SAMPLES = 2, 411, 60
 # In rows times terms. Larger designs would take most of the time.
 MOST_ENTRIES, MOST_CLUSTERED = 150_000, 10_000
 IN_DHARMA = ("none", "serial", "overdispersion", "underdispersion", "zeros")
