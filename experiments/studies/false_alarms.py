@@ -35,8 +35,8 @@ def main():
         f"""At the 5% level, with 500 training and 500 held-out rows, the rates at means near 3 run
         from {table.xs("2.7", level=1).min().min():.1f}% to
         {table.xs("2.7", level=1).max().max():.1f}%, and the highest anywhere is
-        {table.max().max():.1f}%. The lowest is {table.min().min():.1f}%: a test of few events
-        cannot spend all of its level.""",
+        {table.max().max():.1f}%. The lowest is {table.min().min():.1f}%. Tests reject too seldom
+        where zeros hardly occur, or where the true size is inf.""",
         f"""Held-out rejection rates in percent. Their Monte Carlo error is about
         {percent(result.rejection_rate_mcse.sel(size=np.inf).median())}.""",
         markdown(table.map(lambda rate: "none" if np.isnan(rate) else rate)),
