@@ -165,6 +165,7 @@ def test_procedures_cannot_share_a_label():
         check(procedures=["draws", {"kind": "draws", "draws": 5}])
 
 
+@pytest.mark.long
 @pytest.mark.slow
 @pytest.mark.parametrize(("rows", "options"), [(12, {}), (60, {"time": "day"})])
 def test_few_rows_raise_no_more_false_alarms(rows, options):
@@ -243,6 +244,7 @@ def test_a_biased_group_of_a_few_clusters_is_named():
     assert result.findings.count("region = '0' is under-predicted") == 2
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_one_held_out_cluster_is_allowed_its_own_effect():
     alarms = 0

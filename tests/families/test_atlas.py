@@ -7,6 +7,7 @@ import pytest
 from tests.support import ROOT
 
 
+@pytest.mark.long
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", [0, 1, 2], ids=["nb1", "zero_inflation", "hurdle"])
 def test_the_first_small_design_of_each_kind_holds_its_level(kind, monkeypatch):

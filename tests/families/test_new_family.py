@@ -41,6 +41,7 @@ def test_it_is_fitted_as_statsmodels_fits_it():
     assert ours.variance_ratio == pytest.approx(2.5, rel=0.2)
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_it_works_with_a_hurdle_under_every_procedure_and_statistic():
     refits = {kind: {"kind": kind, "refits": 20} for kind in ("bootstrap", "calibrated")}

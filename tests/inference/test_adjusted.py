@@ -106,6 +106,7 @@ def test_few_clusters_hold_their_level(clusters, treated):
 
 
 @pytest.mark.parametrize("options", [{}, {"cluster": "site"}, {"covariance": "sandwich"}])
+@pytest.mark.long
 @pytest.mark.slow
 def test_a_joint_test_of_many_levels_holds_its_level(options):
     rng = np.random.default_rng(1)

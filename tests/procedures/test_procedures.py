@@ -301,6 +301,7 @@ def test_integrated_totals_with_ten_terms():
     assert 0.94 <= result.total_coverage.item() <= 0.97
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_cluster_aware_totals():
     rows = {"rows": 500}

@@ -163,6 +163,7 @@ def test_a_report_names_its_origin_and_exports_the_chosen_cell(tmp_path, monkeyp
         assert cause in capsys.readouterr().err
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_a_page_of_500_cells_is_under_5_megabytes_and_offers_them_all():
     config = study(

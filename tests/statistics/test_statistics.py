@@ -210,6 +210,14 @@ def test_optimism_of_the_log_score_is_the_number_of_coefficients():
     assert 300 * result.log_score_gap_mcse < 0.2
 
 
+def size_at_the_boundary():
+    """The dispersion test's large-sample size, where no dispersion can be estimated below 0."""
+    train, test = np.meshgrid(*[stats.norm.ppf((np.arange(2000) + 0.5) / 2000)] * 2)
+    ratio = train.clip(0) ** 2 + test.clip(0) ** 2 - (train + test).clip(0) ** 2 / 2
+    return ((ratio > 1.96**2) | ((train < 0) & (test < -1.96))).mean()
+
+
+@pytest.mark.long
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("size", "family"), [(np.inf, "poisson"), (2, "negbin"), (np.inf, "negbin")]
@@ -226,8 +234,11 @@ def test_held_out_tests_have_their_size(size, family):
             replications=12_000,
         )
     )
-    rates = result.rejection_rate.sel(sample="test")
-    assert ((rates >= 0.04) & (rates <= 0.06)).all(), rates.values
+    rates = result.rejection_rate.sel(sample="test").squeeze().to_series()
+    expected = dict.fromkeys(rates.index, 0.05)
+    if (size, family) == (np.inf, "negbin"):
+        expected["dispersion"] = size_at_the_boundary()
+    assert rates.to_dict() == pytest.approx(expected, abs=0.01)
 
 
 def test_tests_have_power_and_say_what_passes_by_construction():
