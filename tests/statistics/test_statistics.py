@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import xarray as xr
+from scipy import stats
 
 import simcount
 from simcount import Forecast, assess
