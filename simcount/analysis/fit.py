@@ -166,7 +166,7 @@ class Fit:
         >>> data = {"y": [2, 4, 3, 9, 7, 8, 5, 4, 6], "g": list("aaabbbccc")}
         >>> found = fit("y ~ g", data, "poisson", inference="profile").test("g")
         >>> round(found.statistic, 3), found.df, round(found.p, 4)
-        (7.225, 2, 0.027)
+        (7.17, 2, 0.0277)
         """
         names = [name for term in terms for name in ([term] if isinstance(term, str) else term)]
         columns = columns_of_terms(self.design, names)
