@@ -134,7 +134,7 @@ class WorkingModel:
         shares = self.weight * contrast**2
         excess = shares @ squares - 1
         noise = shares**2 @ (squares - 1) ** 2
-        return float(1 + max(excess - noise / excess, 0)) if excess > 0 else 1.0
+        return 1 + max(float(excess - noise / excess), 0.0) if excess > 0 else 1.0
 
     def _dependence(self, contrast: Floats, basis: Floats, left: Floats) -> list[Inflation]:
         data, found = self.data, []
