@@ -116,6 +116,7 @@ def test_each_group_has_a_finding_and_a_figure_at_each_level(group, words, figur
     assert f"figures/{figure}.svg" in drawn_files(found, ["svg"])
 
 
+@pytest.mark.long
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "start"),

@@ -175,6 +175,7 @@ def test_summaries_follow_from_the_replicates():
     )
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_monte_carlo_errors_match_the_spread_over_seeds():
     rows = {"rows": 200}
@@ -309,6 +310,7 @@ def test_every_statistic_says_what_it_is():
     assert all(len(entry.description) > 15 for entry in STATISTICS.values())
 
 
+@pytest.mark.long
 @pytest.mark.slow
 @pytest.mark.parametrize(("size", "family"), [(np.inf, "poisson"), (2, "negbin")])
 def test_the_dispersion_test_keeps_its_size_with_many_terms(size, family):

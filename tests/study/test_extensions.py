@@ -107,6 +107,7 @@ def test_an_own_truth():
     assert_near(result, "coverage_randomized", 0.95, sample="test")
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_the_shipped_examples():
     result = (

@@ -48,6 +48,7 @@ def saved_at(folder):
     return {path: path.stat().st_mtime_ns for path in folder.glob("checkpoints/[!.]*")}
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_killed_at_random_moments(tmp_path, uninterrupted):
     (tmp_path / "long.toml").write_text(as_toml(plain(LONG)))
@@ -92,6 +93,7 @@ def client():
         yield client
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_same_bits(client, tmp_path, uninterrupted):
     victim, killed = next(iter(client.run(os.getpid).values())), []

@@ -41,6 +41,7 @@ def test_workers_change_no_bit(procedure, model, seed, extra, workers):
     assert_same_numbers(simcount.run(config, workers=workers), simcount.run(config, workers=1))
 
 
+@pytest.mark.long
 @pytest.mark.slow
 @few
 @given(st.integers(0, 1000), st.sampled_from(list(PROCEDURES)))
@@ -82,6 +83,7 @@ def test_seeds_and_cells_have_their_own_numbers():
     assert len(set(widths)) == 3
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_freshly_compiled_kernels_give_the_same_bits_and_are_kept(tmp_path):
     arguments = (
