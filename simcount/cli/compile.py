@@ -1,7 +1,6 @@
 """`simcount compile`: small jobs that between them call every kernel, on all cores."""
 
 import multiprocessing
-import tempfile
 import warnings
 from argparse import Namespace
 from collections.abc import Callable
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import simcount
-from simcount.kernels.cache import folder
+from simcount.kernels.cache import folder, prepare_folder
 
 
 def _table() -> pd.DataFrame:
@@ -58,8 +57,7 @@ def _run(job: Callable[[], None]) -> None:
 
 
 def main(arguments: Namespace) -> None:
-    folder().mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=folder()).close()  # Fail now, if nothing could be kept.
+    prepare_folder()
     workers = min(max(map(len, ROUNDS)), multiprocessing.cpu_count())
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
         for jobs in ROUNDS:

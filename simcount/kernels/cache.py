@@ -116,11 +116,16 @@ def folder() -> Path:
     return Path(root, "simcount-kernels")
 
 
+def prepare_folder() -> None:
+    """Raises OSError unless kernels can be kept."""
+    folder().mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=folder()).close()
+
+
 @functools.cache
 def _warn_if_not_kept() -> None:
     try:
-        folder().mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder()).close()
+        prepare_folder()
     except OSError:
         print(
             "simcount must compile on every start, until NUMBA_CACHE_DIR names a writable folder.",
