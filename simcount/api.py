@@ -12,10 +12,11 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from simcount.analysis.assess import ON_REAL_DATA, for_each_count, measures_for, run_assessment
+from simcount.analysis.assess import for_each_count, measures_for, run_assessment
 from simcount.analysis.assessed_rows import By, rows_of_arrays
 from simcount.analysis.candidates import Candidates
 from simcount.analysis.check import Procedures, run_check
+from simcount.analysis.figures import ON_REAL_DATA
 from simcount.analysis.fitted_study import write_fitted_study
 from simcount.analysis.folds import HoldOut
 from simcount.analysis.study_files import check_study_path

@@ -1,6 +1,8 @@
 """Names for the array types used throughout. Batched arrays carry the replicate axis first."""
 
+import itertools
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -31,3 +33,9 @@ def aligned(*shape: int) -> Floats:
 def aligned_rows(count: int, length: int) -> Floats:
     """Empty arrays of one length to unpack, each starting a cache line."""
     return aligned(count, -(-length // _LINE) * _LINE)[:, :length]
+
+
+def consecutive(lengths: Iterable[int]) -> list[slice]:
+    """Runs of these lengths, one after another from 0."""
+    edges = itertools.accumulate(lengths, initial=0)
+    return [slice(start, stop) for start, stop in itertools.pairwise(edges)]

@@ -1,4 +1,4 @@
-"""The statistics of a study that need no truth, on one real data set."""
+"""One forecast, set against the counts that came."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,11 +8,11 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from simcount.analysis.figures import ON_REAL_DATA, evaluation_of_real_data, figures
 from simcount.analysis.fitted_forecast import FittedForecast
 from simcount.analysis.given_verdicts import form_of, with_given_verdicts
 from simcount.analysis.measuring import categories_for
 from simcount.analysis.provenance import is_in_sample
-from simcount.arrays import AnyArray
 from simcount.config.schema import checked
 from simcount.config.settings import SAMPLES, Measures
 from simcount.data.columns import digest_of
@@ -24,27 +24,11 @@ from simcount.distributions.mixture import single_dispersion
 from simcount.errors import InputError
 from simcount.results.dataset import labelled, mark_by_construction
 from simcount.results.findings import store_findings
-from simcount.statistics import chosen
-from simcount.statistics.declare import Needs
-from simcount.statistics.evaluate import Ledger, by_construction, own_coordinates
-from simcount.statistics.evidence import Estimation, Scene
+from simcount.statistics.evaluate import by_construction, own_coordinates
+from simcount.statistics.evidence import Estimation, PredictedSample
 
-ON_REAL_DATA = ("coverage", "limits", "totals", "groups", "frequencies", "pit", "scores", "tests")
 _FOR_FINDINGS = ("coverage", "groups", "frequencies", "tests")
 _PLACE = {"model": 0, "procedure": 0, "sample": 1}
-Variables = dict[str, tuple[Sequence[str], AnyArray, str]]
-
-
-def real_data_variables(ledger: Ledger) -> Variables:
-    """Each statistic of the one data set, with its standard error where rows give it one."""
-    variables: Variables = {}
-    for entry in ledger.statistics:
-        name, errors = entry.name, ledger.errors[entry.name][..., 0]
-        variables[name] = entry.dims, ledger.values[name][..., 0], entry.description
-        if entry.group != "tests":
-            about = f"Standard error of {name} from the sampling of rows, the fit held fixed."
-            variables[f"{name}_mcse"] = entry.dims, errors, about
-    return variables
 
 
 def for_each_count(forecast: Forecast, counts: ArrayLike) -> Forecast:
@@ -76,22 +60,23 @@ def _with_what_the_fit_knows(rows: Data, forecast: FittedForecast) -> Data:
     return rows if rows.exposure_name else replace(rows, exposure=exposure, exposure_name=name)
 
 
-def _scene(forecast: Forecast, rows: Data, measures: Measures, seen: bool) -> Scene:
-    distribution = forecast.distribution
-    dispersion = single_dispersion(distribution)
-    scene = Scene(measures, rows.y[None], distribution.mean, rows.exposure[None], dispersion)
-    if isinstance(forecast, FittedForecast):
-        scene.estimation = [
-            Estimation(forecast.fits, forecast.rows, "in sample" if seen else "held out")
-        ]
-        scene.dispersion = forecast.fits.inverse_size
-    else:
-        scene.forecast = distribution
-    if rows.cluster is not None:
-        scene.cluster = rows.cluster[None]
-    if measures.by:
-        scene.strata = rows.by[measures.by].codes[None], len(rows.by[measures.by].levels)
-    return scene
+def _predicted(forecast: Forecast, rows: Data, measures: Measures, seen: bool) -> PredictedSample:
+    by = rows.by[measures.by] if measures.by else None
+    design: dict[str, Any] = {
+        "exposure": rows.exposure[None],
+        "cluster": None if rows.cluster is None else rows.cluster[None],
+        "strata": by and (by.codes[None], len(by.levels)),
+    }
+    if not isinstance(forecast, FittedForecast):
+        return PredictedSample.as_given(measures, rows.y[None], [forecast.distribution], **design)
+    return PredictedSample(
+        measures,
+        rows.y[None],
+        forecast.distribution.mean,
+        dispersion=forecast.fits.inverse_size,
+        estimation=[Estimation(forecast.fits, forecast.rows, "in sample" if seen else "held out")],
+        **design,
+    )
 
 
 def _config(forecast: Forecast, rows: Data, measures: Measures, seed: int) -> dict[str, Any]:
@@ -125,14 +110,14 @@ def run_assessment(
     if isinstance(forecast, FittedForecast):
         rows = _with_what_the_fit_knows(rows, forecast)
         seen = seen if sample else is_in_sample(forecast, rows.y[None])
-    scene = _scene(forecast, rows, measures, seen)
+    predicted = _predicted(forecast, rows, measures, seen)
     coordinates = own_coordinates(measures) | {"model": [0], "procedure": [0], "sample": [0, 1]}
     coordinates["stratum"] = list(rows.by[measures.by].levels) if measures.by else []
 
-    ledger = Ledger(chosen(measures, Needs.TRUTH), coordinates, 1, with_errors=True)
-    ledger.enter_model(scene, 0, "test", slice(None))
-    case = ledger.enter_forecasts(scene, [distribution], 0, 0, "test", slice(None))
-    whole = real_data_variables(ledger)
+    evaluation = evaluation_of_real_data(measures, coordinates)
+    evaluation.add_model(predicted, 0, "test")
+    scored = evaluation.add_forecasts(predicted, [distribution], 0, 0, "test")
+    whole = figures(evaluation)
     variables = {
         name: (
             [dim for dim in dims if dim not in _PLACE],
@@ -142,7 +127,7 @@ def run_assessment(
         for name, (dims, values, about) in whole.items()
     }
     # Forecasts of the same rows differ in what was read from them.
-    read = [distribution.mean, case.read.upper, case.read.at]
+    read = [distribution.mean, scored.read.upper, scored.read.at]
     digest = digest_of({str(i): part for i, part in enumerate(read) if part is not None})
     result = labelled(
         variables,
@@ -165,6 +150,6 @@ def run_assessment(
     elif not set(_FOR_FINDINGS) <= set(measures.statistics):
         why = f"Findings need the statistics {', '.join(_FOR_FINDINGS)}."
     else:
-        return with_given_verdicts(result, forecast, rows, case, seed, notes)
+        return with_given_verdicts(result, forecast, rows, scored, seed, notes)
     store_findings(result, [("", *note(why))])
     return result

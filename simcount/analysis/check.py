@@ -10,10 +10,10 @@ import numpy as np
 import xarray as xr
 from tqdm import tqdm
 
-from simcount.analysis.assess import ON_REAL_DATA, Variables, real_data_variables
 from simcount.analysis.candidates import Candidate, Candidates, candidate_models
 from simcount.analysis.crossval import CrossValidation
 from simcount.analysis.describe import describe, notes, scope, term_names
+from simcount.analysis.figures import ON_REAL_DATA, evaluation_of_real_data, figures, gaps
 from simcount.analysis.folds import HoldOut
 from simcount.analysis.judge import Judge
 from simcount.analysis.measure import measure
@@ -29,10 +29,8 @@ from simcount.data.design import Design
 from simcount.data.frames import as_frame, is_boolean
 from simcount.errors import InputError, listing
 from simcount.kernels.fitting.batch import STATUSES
-from simcount.results.dataset import labelled, mark_by_construction
-from simcount.statistics import chosen
-from simcount.statistics.declare import Needs
-from simcount.statistics.evaluate import Coordinates, Ledger, by_construction, own_coordinates
+from simcount.results.dataset import Variables, labelled, mark_by_construction
+from simcount.statistics.evaluate import Coordinates, by_construction, own_coordinates
 
 Procedures = str | Sequence[Any] | Mapping[str, Any]
 _ALWAYS = ("plugin", "integrated")
@@ -54,20 +52,6 @@ def _procedures(given: Procedures) -> dict[str, BuiltIn]:
                 "Give a dict with a label for each."
             )
     return specs
-
-
-def _gaps(ledger: Ledger) -> Variables:
-    variables: Variables = {}
-    for entry in (entry for entry in ledger.statistics if entry.gap):
-        name, axis = entry.name, entry.dims.index("sample")
-        dims = [dim for dim in entry.dims if dim != "sample"]
-        with np.errstate(invalid="ignore"):
-            gap = np.diff(ledger.values[name][..., 0], axis=axis).squeeze(axis)
-        error = np.linalg.norm(ledger.errors[name][..., 0], axis=axis)
-        variables[f"{name}_gap"] = dims, gap, f"{name} held out minus in-sample."
-        about = "Its standard error, as if the two were independent."
-        variables[f"{name}_gap_mcse"] = dims, error, about
-    return variables
 
 
 def _drop_errors_that_hold_the_fit_fixed(variables: Variables) -> None:
@@ -184,9 +168,9 @@ def run_check(
             "status": list(STATUSES),
             "fold": list(range(1, len(validation.positions["test"]) + 1)),
         }
-        ledger = Ledger(chosen(measures, Needs.TRUTH), coordinates, 1, with_errors=True)
-        measured = measure(validation, ledger, measures, strata, bar.update)
-        variables, remarks = real_data_variables(ledger) | _gaps(ledger), list(notes(validation))
+        evaluation = evaluation_of_real_data(measures, coordinates)
+        measured = measure(validation, evaluation, measures, strata, bar.update)
+        variables, remarks = figures(evaluation) | gaps(evaluation), list(notes(validation))
         if scheme.crossed:
             _drop_errors_that_hold_the_fit_fixed(variables)
         judge = Judge(validation, measured, measures, by, hold_out.time)

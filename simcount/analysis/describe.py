@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from simcount.analysis.assess import Variables
 from simcount.analysis.crossval import CrossValidation
 from simcount.analysis.measure import Measured
 from simcount.arrays import Ints
@@ -16,6 +15,7 @@ from simcount.errors import counted, listing
 from simcount.families import PARAMETERS, stated
 from simcount.inference.scarcity import too_little
 from simcount.models.mixed import MixedFits
+from simcount.results.dataset import Variables
 from simcount.results.summary import TALLIES
 
 

@@ -20,7 +20,7 @@ from simcount.distributions.quantiles import Quantiles
 from simcount.distributions.samples import Samples
 from simcount.errors import counted
 from simcount.results.views import FORECAST, main_level, percent
-from simcount.statistics.evidence import Case
+from simcount.statistics.evidence import ScoredForecast
 
 _TOTAL_IS_OUT = 0.01
 
@@ -79,9 +79,9 @@ def _figures(result: xr.Dataset, distribution: Distribution) -> xr.Dataset:
     return xr.Dataset(figures, attrs=result.attrs)
 
 
-def _impossible(rows: Data, case: Case) -> list[Finding]:
+def _impossible(rows: Data, scored: ScoredForecast) -> list[Finding]:
     """The other looks leave out such a row, or allow it more spread than it was given."""
-    if case.read.logpmf is None or not (ruled_out := np.isinf(case.read.logpmf[0])).any():
+    if scored.read.logpmf is None or not (ruled_out := np.isinf(scored.read.logpmf[0])).any():
         return []
     first = row_name(rows.index, int(ruled_out.argmax()))
     text = (
@@ -99,12 +99,17 @@ def _causes_first(findings: list[Finding]) -> list[Finding]:
 
 
 def with_given_verdicts(
-    result: xr.Dataset, forecast: Forecast, rows: Data, case: Case, seed: int, notes: Sequence[str]
+    result: xr.Dataset,
+    forecast: Forecast,
+    rows: Data,
+    scored: ScoredForecast,
+    seed: int,
+    notes: Sequence[str],
 ) -> xr.Dataset:
-    distribution, measures = forecast.distribution, case.scene.measures
+    distribution, measures = forecast.distribution, scored.sample.measures
     seen, law = result.attrs["sample"] == "train", distribution.reference(rows.y[None])
     level = measures.levels.index(main_level(result))
-    held = held_out_rows(np.arange(len(rows.y)), distribution.mean[0], case.read, level, seed)
+    held = held_out_rows(np.arange(len(rows.y)), distribution.mean[0], scored.read, level, seed)
     remarks = [_scope(distribution, rows, seen), *notes, *_caveats(distribution, measures.levels)]
     tried, doubt = np.empty((0, len(rows.y))), Doubt.of(law)
     if not seen and result["p_value"].sel(test="total") < _TOTAL_IS_OUT:
@@ -122,7 +127,7 @@ def with_given_verdicts(
     rows = replace(rows, doubt=doubt)
     judged = Judged(law.mean[0], law.variance()[0], tried, held, _figures(result, distribution))
     own = _causes_first(Diagnosis(measures).of(rows, judged)) if law.mean.any() else []
-    if impossible := _impossible(rows, case):
+    if impossible := _impossible(rows, scored):
         # The notes would say that nothing is wrong.
         own = impossible + [finding for finding in own if finding.kind != NOTE]
     findings = {"": [*map(note, remarks)], FORECAST: own}

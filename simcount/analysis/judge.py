@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import xarray as xr
 
-from simcount.analysis.assess import Variables
 from simcount.analysis.crossval import CrossValidation
 from simcount.analysis.measure import Measured
 from simcount.analysis.observed import encode
@@ -20,8 +19,10 @@ from simcount.diagnosis import Diagnosis
 from simcount.diagnosis.choice import Contender, paired_error, recommend
 from simcount.diagnosis.evidence import Data, HeldOut, Judged
 from simcount.diagnosis.finding import NOTE, Finding, note
+from simcount.results.dataset import Variables
 from simcount.results.views import main_level
 from simcount.statistics.evidence import Readings
+from simcount.statistics.scores import dawid_sebastiani
 
 # Under `time`, a score's error is taken over this many runs of rows.
 _RUNS_OF_TIME = 20
@@ -30,7 +31,7 @@ _RUNS_OF_TIME = 20
 def _row_scores(read: Readings, y: Floats, mean: Floats) -> dict[str, Floats]:
     if read.logpmf is None or read.rps is None or read.variance is None:
         return {}
-    dss = (y - mean) ** 2 / read.variance[0] + np.log(read.variance[0])
+    dss = dawid_sebastiani(y, mean, read.variance[0])
     return {"log_score": -read.logpmf[0], "rps": read.rps[0], "dss": dss}
 
 

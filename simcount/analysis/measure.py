@@ -2,19 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from simcount.analysis.crossval import CrossValidation, Part
-from simcount.analysis.observed import Observed
 from simcount.arrays import Floats
 from simcount.config.settings import SAMPLES, Measures
 from simcount.data.columns import Labels, as_labels
 from simcount.distributions.base import Distribution
-from simcount.distributions.joined import Joined
-from simcount.distributions.mixture import single_dispersion
-from simcount.statistics.evaluate import Ledger
-from simcount.statistics.evidence import Case, Estimation, Readings, Scene, Totals
+from simcount.statistics.evaluate import Evaluation
+from simcount.statistics.evidence import (
+    Estimation,
+    PredictedSample,
+    Readings,
+    ScoredForecast,
+    Totals,
+)
 
 
 @dataclass
@@ -26,11 +30,11 @@ class Measured:
     readings: dict[tuple[str, str], Readings] = field(default_factory=dict)
     totals: dict[tuple[str, str], Totals] = field(default_factory=dict)
 
-    def keep(self, label: str, procedure: str, case: Case) -> None:
-        self.means[label], self.rankings[label] = case.scene.mean[0], case.scene.ranking[0]
-        self.readings[label, procedure] = case.read
-        if case.whole_totals:
-            self.totals[label, procedure] = case.whole_totals
+    def keep(self, label: str, procedure: str, scored: ScoredForecast) -> None:
+        self.means[label], self.rankings[label] = scored.sample.mean[0], scored.sample.ranking[0]
+        self.readings[label, procedure] = scored.read
+        if scored.whole_totals:
+            self.totals[label, procedure] = scored.whole_totals
 
 
 def _level_shift(part: Part, whole: Part) -> float:
@@ -39,37 +43,44 @@ def _level_shift(part: Part, whole: Part) -> float:
     return own / whole.fits.fitted[0, np.isin(whole.trained_on, part.trained_on)].sum()
 
 
-def _built_in_scene(
-    validation: CrossValidation, sample: str, label: str, observed: Observed, measures: Measures
-) -> Scene:
+def _predicted(
+    validation: CrossValidation, sample: str, label: str, measures: Measures, strata: Labels | None
+) -> PredictedSample:
+    positions, cluster = validation.rows(sample), validation.cluster_of(label)
+    observed = validation.seen_by(label, positions)
+    design: dict[str, Any] = {
+        "exposure": observed.exposure,
+        "cluster": as_labels(observed.columns[cluster]).codes if cluster else None,
+        "strata": strata and (strata.codes[:, positions], len(strata.levels)),
+    }
+    if validation.candidates[label].options is None:
+        forecasts = validation.own[sample, label]
+        return PredictedSample.as_given(measures, observed.y, forecasts, **design)
+
     parts, whole = validation.parts[sample, label], validation.parts["train", label][0]
     lengths = [len(positions) for positions in validation.positions[sample]]
     mean = np.hstack([part.fits.mean(part.rows) for part in parts])
-    scene = Scene(measures, observed.y, mean, observed.exposure, None)
+    dispersion = comparable_mean = None
     if whole.fits.options.has_one_size:
-        dispersions = [part.fits.estimates.dispersion[0] for part in parts]
-        scene.dispersion = np.repeat(dispersions, lengths)[None]
-    if sample == "test" and validation.scheme.crossed:
+        dispersion = np.repeat([part.fits.estimates.dispersion[0] for part in parts], lengths)[None]
+    if sample == "train":
+        estimation = [Estimation(whole.fits, whole.rows, "in sample")]
+    elif validation.scheme.crossed:
         rows = validation.whole[label].encoded(observed, None, [label])[0][label]
-        scene.estimation = [Estimation(whole.fits, rows, "cross-validated")]
+        estimation = [Estimation(whole.fits, rows, "cross-validated")]
         # A fold with high counts is forecast low by the others, which is no fault of the model.
-        shifts = [_level_shift(part, whole) for part in parts]
-        scene.comparable_mean = mean / np.repeat(shifts, lengths)
-    elif sample == "test":
-        scene.estimation = [Estimation(part.fits, part.rows, "held out") for part in parts]
+        comparable_mean = mean / np.repeat([_level_shift(part, whole) for part in parts], lengths)
     else:
-        scene.estimation = [Estimation(whole.fits, whole.rows, "in sample")]
-    return scene
-
-
-def _own_scene(forecasts: list[Distribution], observed: Observed, measures: Measures) -> Scene:
-    mean = np.hstack([forecast.mean for forecast in forecasts])
-    scene = Scene(measures, observed.y, mean, observed.exposure, None)
-    scene.forecast = forecasts[0] if len(forecasts) == 1 else Joined(forecasts)
-    dispersions = [one for one in map(single_dispersion, forecasts) if one is not None]
-    if len(dispersions) == len(forecasts):
-        scene.dispersion = np.hstack(dispersions)
-    return scene
+        estimation = [Estimation(part.fits, part.rows, "held out") for part in parts]
+    return PredictedSample(
+        measures,
+        observed.y,
+        mean,
+        dispersion=dispersion,
+        estimation=estimation,
+        comparable_mean=comparable_mean,
+        **design,
+    )
 
 
 def _forecasts(
@@ -88,30 +99,21 @@ def _forecasts(
 
 def measure(
     validation: CrossValidation,
-    ledger: Ledger,
+    evaluation: Evaluation,
     measures: Measures,
     strata: Labels | None,
     on_model: Callable[[], object],
 ) -> Measured:
-    measured, everyone = Measured(), slice(None)
-    for label, candidate in validation.models.items():
+    measured = Measured()
+    for label in validation.models:
         model = list(validation.candidates).index(label)
         for sample in SAMPLES:
-            positions = validation.rows(sample)
-            observed = validation.seen_by(label, positions)
-            if candidate.options is None:
-                scene = _own_scene(validation.own[sample, label], observed, measures)
-            else:
-                scene = _built_in_scene(validation, sample, label, observed, measures)
-            if cluster := validation.cluster_of(label):
-                scene.cluster = as_labels(observed.columns[cluster]).codes
-            if strata:
-                scene.strata = strata.codes[:, positions], len(strata.levels)
-            ledger.enter_model(scene, model, sample, everyone)
+            predicted = _predicted(validation, sample, label, measures, strata)
+            evaluation.add_model(predicted, model, sample)
             for index, procedure in enumerate(validation.procedures):
                 if forecasts := _forecasts(validation, sample, label, procedure):
-                    case = ledger.enter_forecasts(scene, forecasts, model, index, sample, everyone)
+                    scored = evaluation.add_forecasts(predicted, forecasts, model, index, sample)
                     if sample == "test":
-                        measured.keep(label, procedure, case)
+                        measured.keep(label, procedure, scored)
         on_model()
     return measured

@@ -10,7 +10,7 @@ import pandas as pd
 
 from simcount.arrays import Floats, Ints
 from simcount.config.models import ModelOptions
-from simcount.data.columns import Column, Columns, Labels, as_labels, stacked, take
+from simcount.data.columns import Column, Columns, Labels, stacked, take
 from simcount.data.design import ZERO, Design
 from simcount.data.expressions import Learnt
 from simcount.data.formula import Formula, parse_formula
@@ -23,10 +23,10 @@ from simcount.data.frames import (
     refuse_rows,
     row_name,
 )
-from simcount.data.grouping import cluster_codes
 from simcount.data.strata import with_gaps_labelled
-from simcount.data.zero_formula import log_odds_offset, with_zero_part
+from simcount.data.zero_formula import with_zero_part
 from simcount.errors import InputError, counted, listing, suggestion
+from simcount.models.encoding import rows_of, terms_not_finite, with_zero_columns
 from simcount.models.rows import Rows
 
 # The name under which an exposure that was given as numbers travels.
@@ -278,28 +278,30 @@ class Roles:
         return Observed(columns, frame.index, exposure, np.zeros(exposure.shape))
 
 
-def _matrix(design: Design, learnt: Learnt, observed: Observed, prefix: str = "") -> Floats:
-    x = design.matrix(observed.columns, observed.exposure.shape, learnt)
-    for term in np.flatnonzero(~np.isfinite(np.einsum("ti->t", x[0]))):
-        cause = "a term must be finite (the log of 0 or of a negative number is not)"
-        name = prefix + design.names[term]
-        refuse_rows(~np.isfinite(x[0, term]), x[0, term], observed.index, name, cause)
-    return x
+def _refuse_terms_not_finite(design: Design, x: Floats, index: pd.Index, prefix: str = "") -> None:
+    cause = "a term must be finite (the log of 0 or of a negative number is not)"
+    for name, values in terms_not_finite(design, x):
+        refuse_rows(~np.isfinite(values[0]), values, index, prefix + name, cause)
+
+
+def _refuse_zero_part_not_finite(zero: Design, rows: Rows, index: pd.Index) -> None:
+    if (offset := rows.zero_offset) is not None:
+        name, cause = "The zero part's offset", "it must be finite"
+        refuse_rows(~np.isfinite(offset[0]), offset, index, name, cause)
+    assert rows.z is not None
+    _refuse_terms_not_finite(zero, rows.z, index, ZERO)
 
 
 def with_zero_design(rows: Rows, zero: Design, learnt: Learnt, observed: Observed) -> Rows:
-    offset = log_odds_offset(zero.formula, observed.columns, observed.exposure.shape)
-    if offset is not None:
-        name, cause = "The zero part's offset", "it must be finite"
-        refuse_rows(~np.isfinite(offset[0]), offset, observed.index, name, cause)
-    return replace(rows, z=_matrix(zero, learnt, observed, ZERO), zero_offset=offset)
+    rows = with_zero_columns(rows, zero, learnt, observed.columns)
+    _refuse_zero_part_not_finite(zero, rows, observed.index)
+    return rows
 
 
 def encode(design: Design, learnt: Learnt, observed: Observed, cluster: str | None) -> Rows:
     """An empty `learnt` learns from these rows."""
-    rows = Rows(_matrix(design, learnt, observed), observed.exposure)
-    if grouping := design.formula.grouping:
-        rows = replace(rows, cluster=cluster_codes(grouping, observed.columns, learnt))
-    elif cluster and cluster in observed.columns:
-        rows = replace(rows, cluster=as_labels(observed.columns[cluster]).codes)
-    return with_zero_design(rows, design.zero, learnt, observed) if design.zero else rows
+    rows = rows_of(design, learnt, observed.columns, observed.exposure, cluster)
+    _refuse_terms_not_finite(design, rows.x, observed.index)
+    if design.zero:
+        _refuse_zero_part_not_finite(design.zero, rows, observed.index)
+    return rows

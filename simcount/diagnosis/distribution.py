@@ -21,7 +21,7 @@ from simcount.models import fit_model
 from simcount.models.base import Fitted
 from simcount.models.rows import Rows
 from simcount.results.views import category_names
-from simcount.statistics.evidence import Estimation, Scene
+from simcount.statistics.evidence import Estimation, PredictedSample
 from simcount.statistics.significance import TESTS, run_tests
 
 # Of the looks at the variance, at zeros, at underdispersion, and three slight ones.
@@ -141,9 +141,11 @@ def frequency_finding(
 
 
 def _tests(fits: Fitted, measures: Measures) -> tuple[dict[str, float], dict[str, float]]:
-    scene = Scene(measures, fits.y, fits.fitted, fits.rows.exposure, fits.inverse_size)
-    scene.estimation = [Estimation(fits, fits.rows, "in sample")]
-    outcomes = run_tests(scene)
+    estimation = [Estimation(fits, fits.rows, "in sample")]
+    sample = PredictedSample(
+        measures, fits.y, fits.fitted, fits.rows.exposure, fits.inverse_size, estimation
+    )
+    outcomes = run_tests(sample)
     assert outcomes is not None
     z, p_values = (dict(zip(TESTS, values[:, 0], strict=True)) for values in outcomes)
     return z, p_values

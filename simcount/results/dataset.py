@@ -13,6 +13,9 @@ import xarray as xr
 from simcount.arrays import AnyArray
 from simcount.results.summary import TALLIES, Layout, Series, Summary
 
+# By name, each one's dimensions, values and description.
+Variables = dict[str, tuple[Sequence[str], AnyArray, str]]
+
 FORMAT_VERSION = 1
 SUFFIXES = ("_mcse", "_n", "_median", "_median_mcse", "_dominance", "_replicates")
 PRECISION = {
@@ -67,7 +70,7 @@ def labelled(
     coordinates: Mapping[str, Sequence[Any]],
     **attributes: Any,
 ) -> xr.Dataset:
-    """A variable is its dimensions, values and description. Nested attributes become JSON."""
+    """Nested attributes become JSON."""
     used = {dim for dims, _, _ in variables.values() for dim in dims}
     attributes = {"format_version": FORMAT_VERSION, **attributes, "versions": versions()}
     return xr.Dataset(
@@ -171,7 +174,7 @@ class Collector:
         layout, kept = self._layout, min(self._kept.shape[2], self._lengths.max())
         for cell, length in enumerate(self._lengths if kept else ()):
             self._kept[cell, :, length:kept] = np.nan
-        variables: dict[str, tuple[Sequence[str], AnyArray, str]] = {}
+        variables: Variables = {}
         for series in layout.series:
             dims, shape = (*self._axes, *series.dims), self._grid + layout.shape(series.dims)
             for name, (values, about) in self.figures(series).items():

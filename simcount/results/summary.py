@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simcount.arrays import AnyArray, Floats, Ints
+from simcount.arrays import AnyArray, Floats, Ints, consecutive
 from simcount.results.moments import Moments
 from simcount.results.sketch import Sketch
 from simcount.statistics.declare import Statistic
@@ -52,19 +52,16 @@ class Layout:
 
     @cached_property
     def series(self) -> list[Series]:
-        found, end = [], 0
+        named = []
         for entry in self.statistics:
-            named = [(entry.name, entry.dims, entry.description)]
+            named.append((entry.name, entry.dims, entry.description, entry))
             if entry.gap:
-                dims = tuple(dim for dim in entry.dims if dim != "sample")
                 about = (
                     f"{entry.name} on test rows minus on training rows, paired within a replicate."
                 )
-                named.append((f"{entry.name}_gap", dims, about))
-            for name, dims, description in named:
-                span = slice(end, end := end + math.prod(self.shape(dims)))
-                found.append(Series(name, dims, description, entry, span))
-        return found
+                named.append((f"{entry.name}_gap", entry.gap_dims, about, entry))
+        spans = consecutive(math.prod(self.shape(dims)) for _, dims, _, _ in named)
+        return [Series(*fields, span) for fields, span in zip(named, spans, strict=True)]
 
     @cached_property
     def variables(self) -> dict[str, Series]:
@@ -97,8 +94,7 @@ class Layout:
         for series in self.series:
             own = values[series.source.name]
             if series.name != series.source.name:
-                with np.errstate(invalid="ignore"):
-                    own = np.diff(own, axis=series.source.dims.index("sample"))
+                own = series.source.gap_of(own)
             flat[series.span] = own.reshape(-1, replicates)
         return flat
 

@@ -2,10 +2,13 @@
 
 import enum
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
+
+from simcount.arrays import Floats
 from simcount.config.settings import Measures
 from simcount.errors import InputError, suggestion
 
@@ -41,6 +44,20 @@ class Statistic:
     @property
     def own_dims(self) -> tuple[str, ...]:
         return tuple(dim for dim in self.dims if dim not in ("model", "procedure", "sample"))
+
+    @property
+    def gap_dims(self) -> tuple[str, ...]:
+        return tuple(dim for dim in self.dims if dim != "sample")
+
+    def gap_of(self, values: Floats) -> Floats:
+        """Test minus train, from values that start with its dimensions."""
+        train, test = np.moveaxis(values, self.dims.index("sample"), 0)
+        with np.errstate(invalid="ignore"):
+            return test - train
+
+    def index(self, place: Mapping[str, int]) -> tuple[int | slice, ...]:
+        """Of its values at this place, and everywhere along its other dimensions."""
+        return tuple(place.get(dim, slice(None)) for dim in self.dims)
 
 
 STATISTICS: dict[str, Statistic] = {}

@@ -1,4 +1,4 @@
-"""Compute statistics and file them under their model, procedure and sample."""
+"""The one evaluation behind `run`, `check` and `assess`."""
 
 import functools
 import operator
@@ -12,10 +12,11 @@ from simcount.config.models import ModelOptions
 from simcount.config.settings import SAMPLES, Measures
 from simcount.distributions.base import Distribution
 from simcount.statistics.declare import Needs, Statistic
-from simcount.statistics.evidence import Case, Scene
+from simcount.statistics.evidence import PredictedSample, ScoredForecast
 from simcount.statistics.significance import TESTS
 
 Coordinates = dict[str, list[Any]]
+ALL = slice(None)
 
 
 def own_coordinates(measures: Measures) -> Coordinates:
@@ -46,8 +47,12 @@ def by_construction(
     ]
 
 
-class Ledger:
-    """Each statistic's values, as (*dims, replicates), NaN until they are entered."""
+class Evaluation:
+    """Each statistic's values, as (*dims, replicates), NaN until they are added.
+
+    A study has one for each block of replicates. Real data is one replicate, `with_errors` from
+    the sampling of its rows.
+    """
 
     def __init__(
         self,
@@ -65,64 +70,66 @@ class Ledger:
     def _blank(self, entry: Statistic, replicates: int) -> Floats:
         return np.full([*(len(self._coordinates[dim]) for dim in entry.dims), replicates], np.nan)
 
-    def _due(self, sample: str, model: bool, procedure: bool) -> list[Statistic]:
+    def _due(self, name: str, model: bool, procedure: bool) -> list[Statistic]:
         return [
             entry
             for entry in self.statistics
             if ("model" in entry.dims, "procedure" in entry.dims) == (model, procedure)
-            and (sample == "test" or "sample" in entry.dims)
+            and (name == "test" or "sample" in entry.dims)
         ]
 
-    def _enter(
+    def _add(
         self,
         due: Iterable[Statistic],
-        subject: Scene | Case,
+        subject: PredictedSample | ScoredForecast,
         place: Mapping[str, int],
         replicates: Any,
-        cluster: Ints | None,
+        cluster: Ints | None = None,
     ) -> None:
         for entry in due:
             if (found := entry.compute(subject)) is None:
                 continue
-            index = tuple(place.get(dim, slice(None)) for dim in entry.dims)
-            plain = isinstance(found, np.ndarray)
+            index, plain = entry.index(place), isinstance(found, np.ndarray)
             self.values[entry.name][index][..., replicates] = found if plain else found.estimate()
             if self.errors and not plain:
                 with np.errstate(invalid="ignore"):
                     self.errors[entry.name][index][..., replicates] = found.error(cluster)
 
-    def enter_truth(self, scene: Scene, replicates: Any) -> None:
-        self._enter(self._due("test", False, False), scene, {}, replicates, None)
+    def add_truth(self, sample: PredictedSample, replicates: Any) -> None:
+        self._add(self._due("test", model=False, procedure=False), sample, {}, replicates)
 
-    def enter_model(self, scene: Scene, model: int, sample: str, replicates: Any) -> None:
-        place = {"model": model, "sample": SAMPLES.index(sample)}
-        self._enter(self._due(sample, True, False), scene, place, replicates, scene.cluster)
+    def add_model(
+        self, sample: PredictedSample, model: int, name: str, replicates: Any = ALL
+    ) -> None:
+        """`name` is the sample's, train or test."""
+        due = self._due(name, model=True, procedure=False)
+        place = {"model": model, "sample": SAMPLES.index(name)}
+        self._add(due, sample, place, replicates, sample.cluster)
 
-    def enter_terms(self, scene: Scene, model: int, replicates: Any) -> None:
+    def add_terms(self, sample: PredictedSample, model: int, replicates: Any) -> None:
         """Only the statistics of coefficients, for a model that need not forecast."""
         due = [entry for entry in self.statistics if "term" in entry.dims]
-        self._enter(due, scene, {"model": model}, replicates, None)
+        self._add(due, sample, {"model": model}, replicates)
 
-    def enter_forecasts(
+    def add_forecasts(
         self,
-        scene: Scene,
+        sample: PredictedSample,
         forecasts: list[Distribution],
         model: int,
         procedure: int,
-        sample: str,
-        replicates: Any,
-    ) -> Case:
-        due = self._due(sample, True, True)
+        name: str,
+        replicates: Any = ALL,
+    ) -> ScoredForecast:
+        due = self._due(name, model=True, procedure=True)
         needs = functools.reduce(operator.or_, (entry.needs for entry in due), Needs.NOTHING)
-        case = Case.of(scene, forecasts, needs)
-        place = {"model": model, "procedure": procedure, "sample": SAMPLES.index(sample)}
-        self._enter(due, case, place, replicates, scene.cluster)
-        return case
+        scored = ScoredForecast.of(sample, forecasts, needs)
+        place = {"model": model, "procedure": procedure, "sample": SAMPLES.index(name)}
+        self._add(due, scored, place, replicates, sample.cluster)
+        return scored
 
-    def strike(self, replicates: Any, model: int, procedure: int | None = None) -> None:
-        """Take out what was entered for a fit or a forecast that turned out to have failed."""
+    def discard(self, replicates: Any, model: int, procedure: int | None = None) -> None:
+        """Take out what was added for a fit or a forecast that turned out to have failed."""
         place = {"model": model} | ({} if procedure is None else {"procedure": procedure})
         for entry in self.statistics:
             if place.keys() <= set(entry.dims):
-                index = tuple(place.get(dim, slice(None)) for dim in entry.dims)
-                self.values[entry.name][index][..., replicates] = np.nan
+                self.values[entry.name][entry.index(place)][..., replicates] = np.nan

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from simcount.arrays import AnyArray, Bools, Floats, Ints
+from simcount.arrays import AnyArray, Bools, Floats, Ints, consecutive
 from simcount.config.settings import Measures
 from simcount.distributions.base import (
     Distribution,
@@ -15,6 +15,8 @@ from simcount.distributions.base import (
     interval_probabilities,
     share_below,
 )
+from simcount.distributions.joined import Joined
+from simcount.distributions.mixture import single_dispersion
 from simcount.models.base import Fitted
 from simcount.models.rows import Rows, sum_by
 from simcount.statistics.declare import Needs
@@ -52,16 +54,16 @@ class Reported(NamedTuple):
     se: Floats
 
 
-@dataclass
-class Scene:
-    """One sample, as one model expected it. Arrays are (replicates, rows)."""
+@dataclass(frozen=True)
+class PredictedSample:
+    """One sample's counts, beside what one model expected. Arrays are (replicates, rows)."""
 
     measures: Measures
     y: Floats
     mean: Floats
     exposure: Floats
-    dispersion: Floats | None  # broadcasts against the means; None unless negative binomial
-    estimation: list[Estimation] = field(default_factory=list)  # of consecutive runs of rows
+    dispersion: Floats | None = None  # broadcasts against the means; None unless negative binomial
+    estimation: Sequence[Estimation] = ()  # of consecutive runs of rows
     strata: tuple[Ints, int] | None = None
     known: Known | None = None
     reported: Reported | None = None
@@ -70,9 +72,27 @@ class Scene:
     comparable_mean: Floats | None = None
     # For the tests, where no fit is known. It is a batch of one.
     forecast: Distribution | None = None
-    _computed: dict[Any, Any] = field(default_factory=dict)
+    _computed: dict[Any, Any] = field(default_factory=dict, init=False)
 
-    def once(self, compute: Callable[["Scene"], Value]) -> Value:
+    @classmethod
+    def as_given(
+        cls, measures: Measures, y: Floats, forecasts: Sequence[Distribution], **others: Any
+    ) -> "PredictedSample":
+        """By forecasts of consecutive runs of rows, which come with no fit that is known."""
+        forecast = forecasts[0] if len(forecasts) == 1 else Joined(forecasts)
+        sizes = [one for one in map(single_dispersion, forecasts) if one is not None]
+        dispersion = np.hstack(sizes) if len(sizes) == len(forecasts) else None
+        return cls(measures, y, forecast.mean, dispersion=dispersion, forecast=forecast, **others)
+
+    @classmethod
+    def unpredicted(
+        cls, measures: Measures, y: Floats, known: Known, reported: Reported | None = None
+    ) -> "PredictedSample":
+        """For the statistics of the truth or of coefficients, which read no mean."""
+        blank = np.broadcast_to(np.nan, y.shape)
+        return cls(measures, y, blank, blank, known=known, reported=reported)
+
+    def once(self, compute: Callable[["PredictedSample"], Value]) -> Value:
         """Share one computation between statistics."""
         if compute not in self._computed:
             self._computed[compute] = compute(self)
@@ -81,6 +101,12 @@ class Scene:
     @cached_property
     def levels(self) -> Floats:
         return np.array(self.measures.levels)[:, None, None]
+
+    @property
+    def runs(self) -> list[tuple[Estimation, slice]]:
+        """Each fit, and where the rows that it forecast lie."""
+        places = consecutive(one.rows.exposure.shape[1] for one in self.estimation)
+        return list(zip(self.estimation, places, strict=True))
 
     @property
     def ranking(self) -> Floats:
@@ -163,20 +189,23 @@ class Readings:
 
 
 @dataclass
-class Case:
-    """One procedure's forecast of a scene."""
+class ScoredForecast:
+    """One procedure's forecast of a sample, read at the counts that came."""
 
-    scene: Scene
+    sample: PredictedSample
     read: Readings
     forecasts: list[Distribution]  # of consecutive runs of rows: one, or one for each fold
 
     @classmethod
-    def of(cls, scene: Scene, forecasts: list[Distribution], needs: Needs) -> "Case":
-        ends = np.cumsum([forecast.mean.shape[1] for forecast in forecasts])
-        counts = np.split(scene.y, ends[:-1], axis=1)
-        pairs = zip(forecasts, counts, strict=True)
-        parts = [Readings.of(forecast, y, scene.measures, needs) for forecast, y in pairs]
-        return cls(scene, Readings.joined(parts) if len(parts) > 1 else parts[0], forecasts)
+    def of(
+        cls, sample: PredictedSample, forecasts: list[Distribution], needs: Needs
+    ) -> "ScoredForecast":
+        runs = consecutive(forecast.mean.shape[1] for forecast in forecasts)
+        parts = [
+            Readings.of(forecast, sample.y[:, rows], sample.measures, needs)
+            for forecast, rows in zip(forecasts, runs, strict=True)
+        ]
+        return cls(sample, Readings.joined(parts) if len(parts) > 1 else parts[0], forecasts)
 
     @cached_property
     def ends(self) -> tuple[Floats, Floats]:
@@ -192,7 +221,7 @@ class Case:
     @cached_property
     def inside(self) -> AnyArray:
         lower, upper = self.ends
-        return self.where_defined((lower <= self.scene.y) & (self.scene.y <= upper))
+        return self.where_defined((lower <= self.sample.y) & (self.sample.y <= upper))
 
     @cached_property
     def pit_cdf(self) -> Callable[[float | Floats], Floats] | None:
@@ -201,10 +230,10 @@ class Case:
 
     def totals(self, within: tuple[Ints, int] | None = None) -> "Totals | None":
         """For each fold, the total of its rows, or of its rows in each group."""
-        parts, start = [], 0
-        for forecast in self.forecasts:
-            rows = slice(start, start := start + forecast.mean.shape[1])
-            y, groups = self.scene.y[:, rows], None
+        parts = []
+        runs = consecutive(forecast.mean.shape[1] for forecast in self.forecasts)
+        for forecast, rows in zip(self.forecasts, runs, strict=True):
+            y, groups = self.sample.y[:, rows], None
             observed = y.sum(axis=1, keepdims=True)
             if within:
                 codes = within[0][:, rows]
@@ -213,7 +242,7 @@ class Case:
                 observed = np.where(present, sum_by(codes, y, within[1]), np.nan)
             if (total := forecast.total(groups)) is None:
                 return None
-            lower, upper = total.hurried().interval(self.scene.measures.levels)
+            lower, upper = total.hurried().interval(self.sample.measures.levels)
             parts.append((lower, upper, total.mean, observed))
         return Totals(*(np.stack(values, axis=-1) for values in zip(*parts, strict=True)))
 

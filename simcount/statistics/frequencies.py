@@ -3,20 +3,20 @@
 import numpy as np
 
 from simcount.statistics.declare import Needs, statistic
-from simcount.statistics.evidence import Case, Scene
+from simcount.statistics.evidence import PredictedSample, ScoredForecast
 from simcount.statistics.rowvalues import RowValues
 
 
 @statistic("frequencies", "sample category")
-def frequency_observed(scene: Scene) -> RowValues:
+def frequency_observed(sample: PredictedSample) -> RowValues:
     """Rows whose count is in the category, which runs from its label up to the next."""
-    return RowValues(scene.in_category, summed=True)
+    return RowValues(sample.in_category, summed=True)
 
 
 @statistic("frequencies", "procedure sample category", Needs.EDGES)
-def frequency_expected(case: Case) -> RowValues | None:
+def frequency_expected(scored: ScoredForecast) -> RowValues | None:
     """Sum of the rows' forecast probabilities of the category."""
-    if case.read.under_edge is None:
+    if scored.read.under_edge is None:
         return None
-    chances = np.diff(case.read.under_edge, axis=0, append=1)
+    chances = np.diff(scored.read.under_edge, axis=0, append=1)
     return RowValues(chances, summed=True, expected=chances)

@@ -9,26 +9,26 @@ from simcount.config.models import ModelOptions
 from simcount.models.fits import Fits
 from simcount.models.rows import Rows
 from simcount.statistics.declare import Needs, statistic
-from simcount.statistics.evidence import Case, Scene
+from simcount.statistics.evidence import PredictedSample, ScoredForecast
 from simcount.statistics.rowvalues import RowValues
 
 
 @statistic("groups", "sample group")
-def group_observed(scene: Scene) -> RowValues:
+def group_observed(sample: PredictedSample) -> RowValues:
     """Mean count in equal-count groups by the predicted mean, lowest first."""
-    return RowValues(scene.y, within=scene.groups, expected=scene.mean)
+    return RowValues(sample.y, within=sample.groups, expected=sample.mean)
 
 
 @statistic("groups", "sample group")
-def group_predicted(scene: Scene) -> RowValues:
+def group_predicted(sample: PredictedSample) -> RowValues:
     """Mean prediction in the same groups."""
-    return RowValues(scene.mean, within=scene.groups, expected=scene.mean)
+    return RowValues(sample.mean, within=sample.groups, expected=sample.mean)
 
 
 @statistic("groups", "procedure level sample group", Needs.INTERVALS)
-def group_coverage(case: Case) -> RowValues:
+def group_coverage(scored: ScoredForecast) -> RowValues:
     """Share of counts inside the interval, in the same groups."""
-    return RowValues(case.inside, within=case.scene.groups)
+    return RowValues(scored.inside, within=scored.sample.groups)
 
 
 @dataclass(frozen=True)
@@ -47,40 +47,40 @@ class _Slope:
 
 
 @statistic("groups", "sample", heavy=True)
-def calibration_slope(scene: Scene) -> _Slope:
+def calibration_slope(sample: PredictedSample) -> _Slope:
     """Slope of a Poisson fit of y on log(m / t), with offset log t. Below 1, the predictions are
     too spread out."""
-    exposure = np.where(scene.mean > 0, scene.exposure, 0)
+    exposure = np.where(sample.mean > 0, sample.exposure, 0)
     x = np.ones((len(exposure), 2, exposure.shape[1]))
-    x[:, 1] = np.log(np.maximum(scene.ranking, 1e-300) / np.maximum(exposure, 1e-300))
+    x[:, 1] = np.log(np.maximum(sample.ranking, 1e-300) / np.maximum(exposure, 1e-300))
     # Rates that differ only by rounding have no slope.
     x[:, 1] -= x[:, 1, :1]
     x[np.abs(x[:, 1]).max(axis=1) < 1e-10, 1] = 0
-    return _Slope(Rows(x, exposure), scene.y * (exposure > 0))
+    return _Slope(Rows(x, exposure), sample.y * (exposure > 0))
 
 
 @statistic("strata", "sample stratum", Needs.STRATA)
-def stratum_observed(scene: Scene) -> RowValues:
+def stratum_observed(sample: PredictedSample) -> RowValues:
     """Mean count within each level of the covariate named by `by`."""
-    return RowValues(scene.y, within=scene.strata, expected=scene.mean)
+    return RowValues(sample.y, within=sample.strata, expected=sample.mean)
 
 
 @statistic("strata", "sample stratum", Needs.STRATA)
-def stratum_predicted(scene: Scene) -> RowValues:
+def stratum_predicted(sample: PredictedSample) -> RowValues:
     """Mean prediction within each level."""
-    return RowValues(scene.mean, within=scene.strata, expected=scene.mean)
+    return RowValues(sample.mean, within=sample.strata, expected=sample.mean)
 
 
 @statistic("strata", "procedure level sample stratum", Needs.STRATA | Needs.INTERVALS)
-def stratum_coverage(case: Case) -> RowValues:
+def stratum_coverage(scored: ScoredForecast) -> RowValues:
     """Share of counts inside the interval, within each level."""
-    return RowValues(case.inside, within=case.scene.strata)
+    return RowValues(scored.inside, within=scored.sample.strata)
 
 
 @statistic("strata", "procedure level stratum", Needs.STRATA)
-def stratum_total_coverage(case: Case) -> Floats | None:
+def stratum_total_coverage(scored: ScoredForecast) -> Floats | None:
     """How often a level's total over the test rows lies in its prediction interval."""
-    if (totals := case.totals(case.scene.strata)) is None:
+    if (totals := scored.totals(scored.sample.strata)) is None:
         return None
     folds = (~np.isnan(totals.observed)).sum(axis=-1)
     return (totals.covered.sum(axis=-1) / np.where(folds > 0, folds, np.nan)).swapaxes(1, 2)

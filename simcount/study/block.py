@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -13,38 +12,38 @@ from simcount.config.population import EXPOSURE
 from simcount.data.columns import as_labels
 from simcount.data.design import Design
 from simcount.data.expressions import Learnt, parse_expression
-from simcount.data.grouping import cluster_codes
-from simcount.data.zero_formula import log_odds_offset
 from simcount.distributions.base import Distribution, IntervalsOnly
 from simcount.errors import InputError
 from simcount.kernels.fitting.batch import FAILED, STATUSES
 from simcount.models import fit_model
 from simcount.models.base import Fitted
+from simcount.models.encoding import rows_of, terms_not_finite
 from simcount.models.rows import Rows
 from simcount.procedures import prepare
 from simcount.results.summary import TALLIES, Summary
-from simcount.statistics.evaluate import Ledger
-from simcount.statistics.evidence import Estimation, Known, Scene
+from simcount.statistics.evaluate import ALL, Evaluation
+from simcount.statistics.evidence import Estimation, Known, PredictedSample
 from simcount.streams import Streams
 from simcount.study.recipe import CellPlan, Recipe
 from simcount.truth.sample import Sample
 
 _TOO_FAR = f"A forecast mean is past the limit of {limits.SUPPORT.most:g}."
-Seen = dict[str, tuple[Scene, Rows]]  # each sample, as one model sees it
+Seen = dict[str, PredictedSample]  # each sample, as one model sees it
 
 
 def _refuse_unless_finite(key: str, design: Design, x: Floats, offset: Floats | None) -> None:
     formula = design.formula
     if not (formula.offsets or any(factor.function for factor in formula.factors.values())):
         return
-    bad = [design.names[term] for term in np.flatnonzero(~np.isfinite(x).all(axis=(0, 2)))]
-    if bad or (offset is not None and not np.isfinite(offset).all()):
-        what = bad[0] if bad else "an offset"
-        raise InputError(f"{key}: {what} is not finite for some simulated rows.")
+    bad = [name for name, _ in terms_not_finite(design, x)]
+    if offset is not None and not np.isfinite(offset).all():
+        bad.append("an offset")
+    if bad:
+        raise InputError(f"{key}: {bad[0]} is not finite for some simulated rows.")
 
 
 class Block:
-    """The books of a block, and how built-in models and procedures fill them."""
+    """A block's statistics and failures, and how built-in models and procedures add to them."""
 
     def __init__(
         self,
@@ -60,7 +59,7 @@ class Block:
         self._true_dispersion = dispersion
         layout, self.size = recipe.layout, len(samples["train"].y)
         self.streams = Streams(plan.seeds.data, np.arange(first, first + self.size))
-        self.ledger = Ledger(layout.statistics, layout.coordinates, self.size)
+        self.evaluation = Evaluation(layout.statistics, layout.coordinates, self.size)
         self.tallies = {
             name: np.zeros(layout.shape(dims), np.int64) for name, (dims, _) in TALLIES.items()
         }
@@ -68,7 +67,7 @@ class Block:
         self.own_statistics = {
             name: copy.deepcopy(function)
             for name, function in plan.methods.own_statistics.items()
-            if name in self.ledger.values
+            if name in self.evaluation.values
         }
         faults = [sample.faults for sample in samples.values() if sample.faults is not None]
         faulty = (
@@ -102,108 +101,89 @@ class Block:
 
     def fail_forecasts(self, replicates: Ints, message: str, model: int, procedure: int) -> None:
         if len(replicates):
-            self.ledger.strike(replicates, model, procedure)
+            self.evaluation.discard(replicates, model, procedure)
             self.tallies["forecasts_failed"][model, procedure] += len(replicates)
             self.note(message, replicates[0], model, procedure)
 
-    def scene(
+    def strata(self, sample: Sample) -> tuple[Ints, int] | None:
+        if not (by := self.recipe.settings.by):
+            return None
+        levels = tuple(self.recipe.layout.coordinates["stratum"])
+        labels = as_labels(parse_expression(by).evaluate(sample.columns))
+        return labels.codes_among(levels), len(levels)
+
+    def known(
         self,
-        sample: Sample,
-        name: str,
-        mean: Floats,
-        exposure: Floats,
+        test: Sample,
         terms: Sequence[int] = (),
         true_values: Floats | None = None,
         hypotheses: Sequence[list[int]] = (),
-    ) -> Scene:
+    ) -> Known:
         """`true_values` are those of the model's `terms`, as (terms, replicates)."""
-        settings, coordinates = self.recipe.settings, self.recipe.layout.coordinates
-        scene = Scene(settings, sample.y, mean, exposure, None)
-        if settings.by:
-            labels = as_labels(parse_expression(settings.by).evaluate(sample.columns))
-            scene.strata = (
-                labels.codes_among(tuple(coordinates["stratum"])),
-                len(coordinates["stratum"]),
-            )
-        if name == "test":
-            true = np.full((len(coordinates["term"]), len(sample.y)), np.nan)
-            true[list(terms)] = true_values
-            scene.known = Known(
-                sample.mean,
-                sample.distribution,
-                true,
-                self._true_dispersion,
-                list(terms),
-                hypotheses,
-            )
-        return scene
+        true = np.full((len(self.recipe.layout.coordinates["term"]), len(test.y)), np.nan)
+        true[list(terms)] = true_values
+        dispersion = self._true_dispersion
+        return Known(test.mean, test.distribution, true, dispersion, list(terms), hypotheses)
 
     def _rows(self, label: str, model: Model, sample: Sample, learnt: Learnt) -> Rows:
-        design, columns, shape = self.plan.models[label].design, sample.columns, sample.y.shape
-        x = design.matrix(columns, shape, learnt)
-        exposure = design.formula.exposure(
-            columns, np.asarray(columns[EXPOSURE]) if model.exposure else np.ones(shape)
-        )
-        _refuse_unless_finite(f"models.{label}.formula", design, x, exposure)
-        cluster = as_labels(columns[model.cluster]).codes if model.cluster else None
-        if model.grouping:
-            cluster = cluster_codes(model.grouping, columns, learnt)
-        if design.zero is None:
-            return Rows(x, exposure, cluster)
-        z = design.zero.matrix(columns, shape, learnt)
-        offset = log_odds_offset(design.zero.formula, columns, shape)
-        _refuse_unless_finite(f"models.{label}.{model.zero_part}", design.zero, z, offset)
-        return Rows(x, exposure, cluster, z, offset)
+        design, columns = self.plan.models[label].design, sample.columns
+        given = np.asarray(columns[EXPOSURE]) if model.exposure else np.ones(sample.y.shape)
+        exposure = design.formula.exposure(columns, given)
+        rows = rows_of(design, learnt, columns, exposure, model.cluster)
+        _refuse_unless_finite(f"models.{label}.formula", design, rows.x, exposure)
+        if design.zero and rows.z is not None:
+            key = f"models.{label}.{model.zero_part}"
+            _refuse_unless_finite(key, design.zero, rows.z, rows.zero_offset)
+        return rows
 
     def measure_truth(self) -> None:
         if len(self.sound):
             test = self.samples["test"].take(self.sound)
-            self.ledger.enter_truth(self.scene(test, "test", test.y, test.y), self.sound)
+            sample = PredictedSample.unpredicted(self.recipe.settings, test.y, self.known(test))
+            self.evaluation.add_truth(sample, self.sound)
 
     def fit(self, index: int, label: str, model: Model) -> tuple[Fitted, Ints, Seen] | None:
-        """Fit a built-in model and enter its statistics. Gives the valid fits, which replicates
+        """Fit a built-in model and add its statistics. Gives the valid fits, which replicates
         they are, and each sample as the model sees it."""
-        learnt, train = Learnt(), self.samples["train"]
+        learnt, train, terms = Learnt(), self.samples["train"], self.plan.models[label]
         fits = fit_model(model, self._rows(label, model, train, learnt), train.y)
         status = fits.estimates.status[self.sound]
         self.tallies["fits"][index] += np.bincount(status, minlength=len(STATUSES))
-        valid = self.sound[fits.valid[self.sound]]
-        for replicate in self.sound[~fits.valid[self.sound]][:1]:
-            self.note(
-                str(fits.take([replicate]).error(self.plan.models[label].design.all_names)),
-                replicate,
-                index,
-            )
+        valid, invalid = self.sound[fits.valid[self.sound]], self.sound[~fits.valid[self.sound]]
+        if len(invalid):
+            error = fits.take(invalid[:1]).error(terms.design.all_names)
+            self.note(str(error), invalid[0], index)
         if len(valid) == 0:
             return None
-        some: Any = slice(None) if len(valid) == self.size else valid
+        some = self._as_index(valid)
         fits = fits.take(some)
-        terms = self.plan.models[label]
         true = terms.true.in_sample(fits.rows.x, fits.rows.z, train.take(some).columns)
         seen: Seen = {}
         for name in self.recipe.settings.samples:
-            sample = self.samples[name]
-            rows = (
-                fits.rows
-                if name == "train"
-                else self._rows(label, model, sample, learnt).take(some)
+            sample = self.samples[name].take(some)
+            if name == "train":
+                estimation, known = Estimation(fits, fits.rows, "in sample"), None
+            else:
+                rows = self._rows(label, model, self.samples[name], learnt).take(some)
+                estimation = Estimation(fits, rows, "held out")
+                known = self.known(sample, terms.places, true, terms.hypotheses)
+            seen[name] = PredictedSample(
+                self.recipe.settings,
+                sample.y,
+                np.minimum(fits.mean(estimation.rows), limits.SUPPORT.most),
+                estimation.rows.exposure,
+                dispersion=fits.inverse_size,
+                estimation=[estimation],
+                strata=self.strata(sample),
+                known=known,
+                cluster=estimation.rows.cluster,
             )
-            scene = self.scene(
-                sample.take(some),
-                name,
-                np.minimum(fits.mean(rows), limits.SUPPORT.most),
-                rows.exposure,
-                terms.places,
-                true,
-                terms.hypotheses,
-            )
-            scene.dispersion, scene.cluster = fits.inverse_size, rows.cluster
-            scene.estimation = [
-                Estimation(fits, rows, "in sample" if name == "train" else "held out")
-            ]
-            self.ledger.enter_model(scene, index, name, some)
-            seen[name] = scene, rows
+            self.evaluation.add_model(seen[name], index, name, some)
         return fits, valid, seen
+
+    def _as_index(self, replicates: Ints) -> Ints | slice:
+        """A slice copies nothing."""
+        return ALL if len(replicates) == self.size else replicates
 
     def forecast(
         self,
@@ -217,21 +197,16 @@ class Block:
         forecaster = prepare(spec, fits, self.streams.take(valid))
         self.tallies["refits_dropped"][model, procedure] += forecaster.refits_dropped.sum()
         failed, why = forecaster.failed, forecaster.failure
-        too_far = (seen["test"][0].mean.max(axis=1) >= limits.SUPPORT.most) & ~failed
-        for name, (scene, rows) in seen.items():
+        for name, sample in seen.items():
             if name == "train" and not forecaster.in_sample:
                 continue
-            forecast = forecaster.forecast(rows, scene.mean)
-            self.ledger.enter_forecasts(
-                scene,
-                [forecast],
-                model,
-                procedure,
-                name,
-                slice(None) if len(valid) == self.size else valid,
+            forecast = forecaster.forecast(sample.estimation[0].rows, sample.mean)
+            self.evaluation.add_forecasts(
+                sample, [forecast], model, procedure, name, self._as_index(valid)
             )
             if reason := self.levels_out_of_reach(forecast, model, procedure):
-                failed, too_far, why = np.ones(len(valid), bool), too_far & False, reason
+                failed, why = np.ones(len(valid), bool), reason
+        too_far = (seen["test"].mean.max(axis=1) >= limits.SUPPORT.most) & ~failed
         self.fail_forecasts(valid[failed], why, model, procedure)
         self.fail_forecasts(valid[too_far], _TOO_FAR, model, procedure)
 
@@ -246,7 +221,7 @@ class Block:
 
     def summary(self) -> Summary:
         layout = self.recipe.layout
-        flat = layout.flatten(self.ledger.values, self.size)
+        flat = layout.flatten(self.evaluation.values, self.size)
         return Summary.of(
             layout, flat, self.tallies, self.messages, self.recipe.settings.keep_replicates
         )

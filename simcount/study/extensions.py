@@ -27,12 +27,11 @@ from simcount.config.population import EXPOSURE, OUTCOME
 from simcount.config.settings import SAMPLES
 from simcount.distributions.base import Distribution
 from simcount.distributions.forecast import Forecast
-from simcount.distributions.mixture import single_dispersion
 from simcount.errors import FitError, InputError, listing
 from simcount.kernels.fitting.batch import FAILED, OK, STATUSES
 from simcount.procedures import prepare
 from simcount.procedures.conformal import ConformalIntervals, held_out_half, scores
-from simcount.statistics.evidence import Reported, Scene
+from simcount.statistics.evidence import PredictedSample, Reported
 from simcount.study.block import Block
 from simcount.study.own_refits import refitted_forecasts
 from simcount.study.own_statistics import as_number
@@ -49,11 +48,16 @@ class _Place(NamedTuple):
     replicate: int
 
 
-def _scene(block: Block, name: str, replicate: int, forecast: Distribution) -> Scene:
+def _predicted(block: Block, name: str, replicate: int, forecast: Distribution) -> PredictedSample:
     sample = block.samples[name].take([replicate])
-    scene = block.scene(sample, name, forecast.mean, np.asarray(sample.columns[EXPOSURE]))
-    scene.dispersion, scene.forecast = single_dispersion(forecast), forecast
-    return scene
+    return PredictedSample.as_given(
+        block.recipe.settings,
+        sample.y,
+        [forecast],
+        exposure=np.asarray(sample.columns[EXPOSURE]),
+        strata=block.strata(sample),
+        known=block.known(sample) if name == "test" else None,
+    )
 
 
 def _forecast(fitted: Any, sample: Sample, replicate: int) -> Forecast:
@@ -80,13 +84,17 @@ def _enter_own_statistics(block: Block, place: _Place, forecast: Forecast, fitte
         except THEIR_FAULTS as error:
             block.note(describe_failure(error), replicate, model, procedure, name)
         else:
-            block.ledger.values[name][model, procedure, SAMPLES.index(sample), replicate] = value
+            block.evaluation.values[name][model, procedure, SAMPLES.index(sample), replicate] = (
+                value
+            )
 
 
-def _enter(block: Block, place: _Place, scene: Scene, forecast: Forecast, fitted: Any) -> None:
+def _enter(
+    block: Block, place: _Place, predicted: PredictedSample, forecast: Forecast, fitted: Any
+) -> None:
     model, procedure, sample, replicate = place
     distribution = forecast.distribution
-    block.ledger.enter_forecasts(scene, [distribution], model, procedure, sample, [replicate])
+    block.evaluation.add_forecasts(predicted, [distribution], model, procedure, sample, [replicate])
     if reason := block.levels_out_of_reach(distribution, model, procedure):
         raise InputError(reason)
     _enter_own_statistics(block, place, forecast, fitted)
@@ -97,9 +105,10 @@ def _enter_estimates(block: Block, model: int, label: str, estimates: dict[int, 
     terms, places = block.plan.own_terms[label]
     replicates = list(estimates)
     train, test = (sample.take(replicates) for sample in block.samples.values())
-    scene = block.scene(test, "test", test.y, test.y, places, terms.true_values(train))
-    scene.reported = Reported(*np.stack(list(estimates.values()), axis=1))
-    block.ledger.enter_terms(scene, model, replicates)
+    known = block.known(test, places, terms.true_values(train))
+    reported = Reported(*np.stack(list(estimates.values()), axis=1))
+    sample = PredictedSample.unpredicted(block.recipe.settings, test.y, known, reported)
+    block.evaluation.add_terms(sample, model, replicates)
 
 
 def run_own_model(block: Block, model: int, label: str, theirs: Any) -> None:
@@ -120,13 +129,13 @@ def run_own_model(block: Block, model: int, label: str, theirs: Any) -> None:
             forecasts = {
                 name: _forecast(fitted, block.samples[name], replicate) for name in samples
             }
-            scenes = {
-                name: _scene(block, name, replicate, forecast.distribution)
+            predictions = {
+                name: _predicted(block, name, replicate, forecast.distribution)
                 for name, forecast in forecasts.items()
             }
             # The tests call their cdf, which may raise.
-            for name, scene in scenes.items():
-                block.ledger.enter_model(scene, model, name, [replicate])
+            for name, predicted in predictions.items():
+                block.evaluation.add_model(predicted, model, name, [replicate])
             if terms:
                 estimates[replicate] = terms.read(fitted)
                 if unexpected := terms.unexpected(fitted):
@@ -137,7 +146,7 @@ def run_own_model(block: Block, model: int, label: str, theirs: Any) -> None:
         except THEIR_FAULTS as error:
             status = STATUSES.index(error.status) if isinstance(error, FitError) else FAILED
             block.tallies["fits"][model, status] += 1
-            block.ledger.strike([replicate], model)
+            block.evaluation.discard([replicate], model)
             block.note(describe_failure(error), replicate, model)
             continue
         block.tallies["fits"][model, OK] += 1
@@ -145,7 +154,7 @@ def run_own_model(block: Block, model: int, label: str, theirs: Any) -> None:
             try:
                 for name in forecasts if isinstance(spec, Plugin) else ():
                     place = _Place(model, procedure, name, replicate)
-                    _enter(block, place, scenes[name], forecasts[name], fitted)
+                    _enter(block, place, predictions[name], forecasts[name], fitted)
                 if isinstance(spec, Bootstrap | Calibrated):
                     rows = {
                         name: one.frame(replicate, with_counts=False)
@@ -156,15 +165,15 @@ def run_own_model(block: Block, model: int, label: str, theirs: Any) -> None:
                         spec, unfitted, fitted, rows, list(forecasts), rng
                     )
                     block.tallies["refits_dropped"][model, procedure] += dropped
-                    for name, scene in scenes.items():
+                    for name, predicted in predictions.items():
                         place = _Place(model, procedure, name, replicate)
-                        _enter(block, place, scene, Forecast.wrap(found[name]), fitted)
+                        _enter(block, place, predicted, Forecast.wrap(found[name]), fitted)
                 if isinstance(spec, Conformal):
                     # An own statistic is given the fit to all the training rows.
                     refitted = copy.deepcopy(theirs) if block.own_statistics else theirs
-                    intervals = _conformal(block, refitted, replicate, scenes["test"].mean)
+                    intervals = _conformal(block, refitted, replicate, predictions["test"].mean)
                     place = _Place(model, procedure, "test", replicate)
-                    _enter(block, place, scenes["test"], Forecast.wrap(intervals), fitted)
+                    _enter(block, place, predictions["test"], Forecast.wrap(intervals), fitted)
             except THEIR_FAULTS as error:
                 block.fail_forecasts(
                     np.array([replicate]), describe_failure(error), model, procedure
@@ -195,8 +204,10 @@ def run_own_procedure(
             for name in block.recipe.settings.samples:
                 rows = block.samples[name].frame(replicate, with_counts=False)
                 forecast = as_forecast(theirs.forecast(fitted, rows, rng), len(rows))
-                scene = _scene(block, name, replicate, forecast.distribution)
-                _enter(block, _Place(model, procedure, name, replicate), scene, forecast, fitted)
+                predicted = _predicted(block, name, replicate, forecast.distribution)
+                _enter(
+                    block, _Place(model, procedure, name, replicate), predicted, forecast, fitted
+                )
         except THEIR_FAULTS as error:
             block.fail_forecasts(np.array([replicate]), describe_failure(error), model, procedure)
 

@@ -13,7 +13,7 @@ from simcount.statistics.declare import Needs, Statistic
 OWN_GROUP = "own"
 
 
-def _computed_apart(case: Any) -> None:
+def _computed_apart(scored: Any) -> None:
     """The study calls these one replicate at a time, and files their values itself."""
 
 

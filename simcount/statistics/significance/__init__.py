@@ -4,7 +4,7 @@ import numpy as np
 
 from simcount.arrays import Floats, Ints
 from simcount.distributions.base import Distribution, IntervalsOnly
-from simcount.statistics.evidence import Scene
+from simcount.statistics.evidence import PredictedSample
 from simcount.statistics.significance.discrepancy import Discrepancy
 from simcount.statistics.significance.dispersion import dispersion_test
 from simcount.statistics.significance.frequencies import frequency_tests
@@ -16,42 +16,42 @@ from simcount.statistics.significance.total import total_test
 TESTS = ("total", "zeros", "frequencies", "dispersion")
 
 
-def _is_mixed(scene: Scene) -> bool:
-    return any(estimation.fits.options.grouping for estimation in scene.estimation)
+def _is_mixed(sample: PredictedSample) -> bool:
+    return any(estimation.fits.options.grouping for estimation in sample.estimation)
 
 
-def _is_general(scene: Scene) -> bool:
-    return any(not estimation.fits.options.has_one_size for estimation in scene.estimation)
+def _is_general(sample: PredictedSample) -> bool:
+    return any(not estimation.fits.options.has_one_size for estimation in sample.estimation)
 
 
-def _given(scene: Scene) -> Distribution | None:
+def _given(sample: PredictedSample) -> Distribution | None:
     """A forecast with no fit, unless its rows are independent negative binomials."""
-    plain = scene.dispersion is not None and scene.cluster is None
-    return None if plain or isinstance(scene.forecast, IntervalsOnly) else scene.forecast
+    plain = sample.dispersion is not None and sample.cluster is None
+    return None if plain or isinstance(sample.forecast, IntervalsOnly) else sample.forecast
 
 
-def z_by_group(scene: Scene, codes: Ints, groups: int) -> Floats | None:
+def z_by_group(sample: PredictedSample, codes: Ints, groups: int) -> Floats | None:
     """For each group's total, as (groups, replicates)."""
-    if forecast := _given(scene):
-        return given_group_z(scene, forecast, codes, groups)
-    if _is_mixed(scene):
-        return mixed_group_z(scene, codes, groups)
-    if _is_general(scene):
-        return general_group_z(scene, codes, groups)
-    if scene.dispersion is None:
+    if forecast := _given(sample):
+        return given_group_z(sample, forecast, codes, groups)
+    if _is_mixed(sample):
+        return mixed_group_z(sample, codes, groups)
+    if _is_general(sample):
+        return general_group_z(sample, codes, groups)
+    if sample.dispersion is None:
         return None
-    return Discrepancy(scene, scene.dispersion).by_group(codes, groups)
+    return Discrepancy(sample, sample.dispersion).by_group(codes, groups)
 
 
-def run_tests(scene: Scene) -> Floats | None:
+def run_tests(sample: PredictedSample) -> Floats | None:
     """z and the p-value, as (2, tests, replicates)."""
-    if forecast := _given(scene):
-        return np.stack(given_tests(scene, forecast), axis=1)
-    if _is_mixed(scene):
-        return np.stack(mixed_tests(scene), axis=1)
-    if _is_general(scene):
-        return np.stack(general_tests(scene), axis=1)
-    if scene.dispersion is None:
+    if forecast := _given(sample):
+        return np.stack(given_tests(sample, forecast), axis=1)
+    if _is_mixed(sample):
+        return np.stack(mixed_tests(sample), axis=1)
+    if _is_general(sample):
+        return np.stack(general_tests(sample), axis=1)
+    if sample.dispersion is None:
         return None
-    found = Discrepancy(scene, scene.dispersion)
+    found = Discrepancy(sample, sample.dispersion)
     return np.stack([total_test(found), *frequency_tests(found), dispersion_test(found)], axis=1)

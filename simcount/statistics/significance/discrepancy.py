@@ -17,7 +17,7 @@ from simcount.inference.size import typical_mean
 from simcount.inference.wald import normal_score
 from simcount.models.fits import Fits
 from simcount.models.rows import Rows, sum_by
-from simcount.statistics.evidence import Scene
+from simcount.statistics.evidence import PredictedSample
 from simcount.statistics.significance.clustering import design_effect
 
 # A discrepancy with less of its variance left than this is fixed by the fit, and says nothing.
@@ -63,25 +63,25 @@ def spread_of(values: Floats, weight: Floats) -> tuple[Floats, Floats]:
 
 @dataclass
 class Discrepancy:
-    scene: Scene
+    sample: PredictedSample
     dispersion: Floats
 
     @cached_property
     def runs(self) -> list[Run]:
-        found, start = [], 0
-        for fits, new, _ in self.scene.estimation:
+        found = []
+        for (fits, new, _), rows in self.sample.runs:
             assert isinstance(fits, Fits)
-            found.append(Run(fits, new, slice(start, start := start + new.x.shape[2])))
+            found.append(Run(fits, new, rows))
         return found
 
     @property
     def kind(self) -> str:
-        return self.scene.estimation[0].kind if self.scene.estimation else "known"
+        return self.sample.estimation[0].kind if self.sample.estimation else "known"
 
     @cached_property
     def degrees(self) -> Floats:
         """Of the variances by which discrepancies are judged, where those are estimated."""
-        inverse = np.zeros(len(self.scene.y))
+        inverse = np.zeros(len(self.sample.y))
         for run in self.runs:
             posterior, mean = run.error.components, typical_mean(run.fits)[:, None]
             variance = 1 + mean * posterior.dispersion
@@ -89,7 +89,7 @@ class Discrepancy:
                 sums = posterior.cluster_totals(run.fits.fitted)
                 variance += posterior.dependence * ((sums**2).sum(1) / sums.sum(1))[:, None]
             spread = spread_of(np.log(variance), posterior.weight)[1][:, 0]
-            share = run.new.x.shape[2] / self.scene.y.shape[1]
+            share = run.new.x.shape[2] / self.sample.y.shape[1]
             inverse += share * spread / (2 + spread)
         return 1 / inverse.clip(1e-12)
 
@@ -98,13 +98,13 @@ class Discrepancy:
 
     def from_coefficients(self, by_log_mean: Floats) -> Floats:
         """+-D'VD as (replicates, k, k), from rows' derivatives given as (k, replicates, rows)."""
-        total = np.zeros((len(self.scene.y), len(by_log_mean), len(by_log_mean)))
+        total = np.zeros((len(self.sample.y), len(by_log_mean), len(by_log_mean)))
         for run in self.runs:
             moves = run.new.x @ by_log_mean[..., run.rows].transpose(1, 2, 0)
             moves = run.fits.estimates.root @ moves
             if self.kind != "held out":
                 total -= moves.swapaxes(1, 2) @ moves
-            elif self.scene.cluster is None:
+            elif self.sample.cluster is None:
                 total += moves.swapaxes(1, 2) @ run.error.components.covariance @ moves
             else:
                 # The design effect will supply the clusters' part.
@@ -120,16 +120,16 @@ class Discrepancy:
         power: int = 1,
     ) -> Floats:
         """A row moves by its slope times this power of its cluster's effect."""
-        if self.scene.cluster is None:
-            return np.ones(len(self.scene.y))
-        sd = np.zeros(self.scene.y.shape)
+        if self.sample.cluster is None:
+            return np.ones(len(self.sample.y))
+        sd = np.zeros(self.sample.y.shape)
         for run in self.runs:
             sd[:, run.rows] = np.sqrt(run.error.components.typical[2])
-        return design_effect(self.scene.cluster, residuals, slopes * sd**power, known, inside)
+        return design_effect(self.sample.cluster, residuals, slopes * sd**power, known, inside)
 
     def by_group(self, codes: Ints, groups: int) -> Floats:
         """z for each group's total, as (groups, replicates). It errs towards no finding."""
-        mean, residuals = self.scene.mean, self.scene.y - self.scene.mean
+        mean, residuals = self.sample.mean, self.sample.y - self.sample.mean
         claimed = sum_by(codes, mean * (1 + self.dispersion * mean), groups)
         known = np.maximum(claimed, sum_by(codes, residuals**2, groups)).T
         variance = known.copy()

@@ -41,8 +41,8 @@ def _from_coefficient_error(found: Discrepancy, weight: Floats) -> tuple[Floats,
 
 def _score(found: Discrepancy) -> Floats:
     """For the dispersion, taking it as known."""
-    mean, dispersion = found.scene.mean, found.dispersion
-    scores = dispersion_scores(found.scene.y, mean, dispersion)
+    mean, dispersion = found.sample.mean, found.dispersion
+    scores = dispersion_scores(found.sample.y, mean, dispersion)
     known = dispersion_information(mean, dispersion).sum(axis=1)
     weight = mean / (1 + dispersion * mean)
     shift, added = _from_coefficient_error(found, weight)
@@ -94,7 +94,7 @@ def _common_size(run: Run, y: Floats) -> tuple[Floats, Floats]:
 
 
 def dispersion_test(found: Discrepancy) -> Outcome:
-    y = found.scene.y
+    y = found.sample.y
     if not any(run.fits.options.estimates_size for run in found.runs):
         return found.tempered(_score(found))
     if found.kind != "held out":
@@ -102,7 +102,7 @@ def dispersion_test(found: Discrepancy) -> Outcome:
     z, common = zip(*(_common_size(run, y[:, run.rows]) for run in found.runs), strict=True)
     weights = [np.full(len(y), np.sqrt(run.new.x.shape[2])) for run in found.runs]
     differ = pooled(list(z), weights)
-    if found.scene.cluster is not None:
+    if found.sample.cluster is not None:
         differ = normal_score(differ, found.degrees)
     # No size describes counts that vary less than Poisson ones, but the score can see them.
     poisson = (np.array(common) == 0).all(axis=0) & (differ == 0)

@@ -84,9 +84,9 @@ def _from_the_size(run: Run, counts: Floats, mean: Floats, held_out: bool) -> Fl
 
 
 def _events(found: Discrepancy) -> Events:
-    scene = found.scene
-    mean, dispersion = scene.mean, found.dispersion + 0 * scene.mean
-    counts = np.array([0.0, *(edge - 1 for edge in scene.measures.categories if edge)])
+    sample = found.sample
+    mean, dispersion = sample.mean, found.dispersion + 0 * sample.mean
+    counts = np.array([0.0, *(edge - 1 for edge in sample.measures.categories if edge)])
     counts = counts[:, None, None]
     at, slope = _cdf_and_slope(counts, mean, dispersion)
     cdf = at.swapaxes(0, 1)
@@ -109,7 +109,7 @@ def _events(found: Discrepancy) -> Events:
             estimation += _from_the_size(run, counts, own, found.kind == "held out")
     estimation += _outer(corrections[0] + corrections[1]) + _outer(corrections[2])
 
-    happened, variances = scene.y <= counts, np.einsum("rii->ir", known)
+    happened, variances = sample.y <= counts, np.einsum("rii->ir", known)
     inflation = [
         found.clustering((happened - at)[some], slope[some], variances[some])
         for some in (slice(1), slice(1, None))
@@ -161,6 +161,6 @@ def categories_test(events: Events, rows: int, degrees: Floats) -> Floats:
 
 def frequency_tests(found: Discrepancy) -> tuple[Outcome, Outcome]:
     """Of the zeros, and of all the categories. The second has no direction."""
-    events, rows = _events(found), found.scene.y.shape[1]
+    events, rows = _events(found), found.sample.y.shape[1]
     p_value = categories_test(events, rows, found.degrees)
     return found.tempered(zeros_test(events, rows)), (np.full(len(p_value), np.nan), p_value)

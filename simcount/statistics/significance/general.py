@@ -14,7 +14,7 @@ from simcount.distributions.zeros import distribution_of, draw_from
 from simcount.inference.posterior import joint_posterior
 from simcount.models.joint import JointFits
 from simcount.models.rows import Rows, sum_by
-from simcount.statistics.evidence import Scene
+from simcount.statistics.evidence import PredictedSample
 from simcount.statistics.significance.clustering import design_effect
 from simcount.statistics.significance.discrepancy import Outcome, pooled, standardized, two_sided
 from simcount.statistics.significance.frequencies import Events, categories_test, zeros_test
@@ -117,70 +117,70 @@ def _sums(fits: JointFits, rows: Rows, y: Floats, edges: list[float], held_out: 
     return _Sums(values.sum(axis=2).T, expected, known, estimation, values - means, slopes)
 
 
-def _runs(scene: Scene) -> list[tuple[JointFits, Rows, slice]]:
-    runs, start = [], 0
-    for fits, rows, _ in scene.estimation:
+def _runs(sample: PredictedSample) -> list[tuple[JointFits, Rows, slice]]:
+    runs = []
+    for (fits, rows, _), place in sample.runs:
         assert isinstance(fits, JointFits)
-        runs.append((fits, rows, slice(start, start := start + rows.x.shape[2])))
+        runs.append((fits, rows, place))
     return runs
 
 
-def _inflation(scene: Scene, sums: _Sums, weights: Floats) -> Floats:
+def _inflation(sample: PredictedSample, sums: _Sums, weights: Floats) -> Floats:
     """The design effect, for the combinations of the sums that the weights' rows give."""
-    if scene.cluster is None:
-        return np.ones(len(scene.y))
+    if sample.cluster is None:
+        return np.ones(len(sample.y))
     residuals, slopes = (np.tensordot(weights, v, 1) for v in (sums.residuals, sums.slopes))
     known = np.einsum("ki,rij,kj->kr", weights, sums.known, weights)
-    return design_effect(scene.cluster, residuals, slopes, known)
+    return design_effect(sample.cluster, residuals, slopes, known)
 
 
-def _combined(scene: Scene, sums: _Sums, weights: Floats) -> Floats:
+def _combined(sample: PredictedSample, sums: _Sums, weights: Floats) -> Floats:
     known, estimation = (weights @ part @ weights for part in (sums.known, sums.estimation))
-    if scene.estimation[0].kind == "held out":
+    if sample.estimation[0].kind == "held out":
         # Rare events skew the sum. Where more came than expected, their own variance is safer.
         known = np.maximum(known, (np.tensordot(weights, sums.residuals, 1) ** 2).sum(axis=1))
     z = standardized((sums.observed - sums.expected) @ weights, known, estimation)
-    return z / np.sqrt(_inflation(scene, sums, weights[None]))
+    return z / np.sqrt(_inflation(sample, sums, weights[None]))
 
 
-def _new_total(scene: Scene) -> Floats:
+def _new_total(sample: PredictedSample) -> Floats:
     z, weights = [], []
-    for fits, rows, some in _runs(scene):
+    for fits, rows, some in _runs(sample):
         forecast = fits.distribution(
             rows, fits.mean(rows), fits.once(joint_posterior).nodes
         ).total()
         assert forecast
-        z.append(mid_deviate(forecast.hurried(), scene.y[:, some].sum(axis=1)[:, None])[:, 0])
+        z.append(mid_deviate(forecast.hurried(), sample.y[:, some].sum(axis=1)[:, None])[:, 0])
         weights.append(np.sqrt(fits.law(rows).variance.sum(axis=1)))
     return pooled(z, weights)
 
 
-def _size_is_vague(scene: Scene) -> Bools:
+def _size_is_vague(sample: PredictedSample) -> Bools:
     """With few positive counts, the posterior understates how far off the spread may be."""
     return np.any(
         [
             fits.options.estimates_size & ((fits.y > 0).sum(axis=1) < _EACH * (fits.terms + 1))
-            for fits, _, _ in _runs(scene)
+            for fits, _, _ in _runs(sample)
         ],
         axis=0,
     )
 
 
-def general_tests(scene: Scene) -> list[Outcome]:
+def general_tests(sample: PredictedSample) -> list[Outcome]:
     """In the order of `TESTS`."""
-    kind, length = scene.estimation[0].kind, scene.y.shape[1]
-    edges = [0.0, *(edge - 1.0 for edge in scene.measures.categories if edge)]
+    kind, length = sample.estimation[0].kind, sample.y.shape[1]
+    edges = [0.0, *(edge - 1.0 for edge in sample.measures.categories if edge)]
     parts = [
-        _sums(fits, rows, scene.y[:, some], edges, kind == "held out")
-        for fits, rows, some in _runs(scene)
+        _sums(fits, rows, sample.y[:, some], edges, kind == "held out")
+        for fits, rows, some in _runs(sample)
     ]
     columns = list(zip(*parts, strict=True))
     joined = [np.concatenate(by_row, axis=2) for by_row in columns[4:]]
     sums = _Sums(*(np.sum(added, axis=0) for added in columns[:4]), *joined)
-    each, nothing = np.eye(sums.known.shape[1]), np.full(len(scene.y), np.nan)
+    each, nothing = np.eye(sums.known.shape[1]), np.full(len(sample.y), np.nan)
 
     some = slice(len(edges))
-    inflation = [_inflation(scene, sums, weights) for weights in (each[:1], each[1 : len(edges)])]
+    inflation = [_inflation(sample, sums, weights) for weights in (each[:1], each[1 : len(edges)])]
     events = Events(
         sums.observed[:, some],
         sums.expected[:, some],
@@ -188,39 +188,39 @@ def general_tests(scene: Scene) -> list[Outcome]:
         sums.estimation[:, some, some],
         np.array(inflation),
     )
-    degrees = np.full(len(scene.y), float(_NODES * 4 if kind == "held out" else np.inf))
+    degrees = np.full(len(sample.y), float(_NODES * 4 if kind == "held out" else np.inf))
 
     total, spread = nothing, nothing
     if kind == "held out":
-        total = _new_total(scene)
+        total = _new_total(sample)
     elif kind == "in sample":
-        total = _combined(scene, sums, each[-1])
-    if kind == "held out" or not scene.estimation[0].fits.options.estimates_size:
+        total = _combined(sample, sums, each[-1])
+    if kind == "held out" or not sample.estimation[0].fits.options.estimates_size:
         # A zero scores as an average positive count, or the zeros would pass for spread.
         weights = _SPREAD_STEPS @ (each[len(edges) : -1] + _SPREAD_QUANTILES[:, None] * each[0])
-        spread = np.where(_size_is_vague(scene), np.nan, _combined(scene, sums, weights))
+        spread = np.where(_size_is_vague(sample), np.nan, _combined(sample, sums, weights))
     elif kind == "in sample":
-        spread = np.zeros(len(scene.y))
+        spread = np.zeros(len(sample.y))
     frequencies = nothing, categories_test(events, length, degrees)
     return [two_sided(total), two_sided(zeros_test(events, length)), frequencies, two_sided(spread)]
 
 
-def general_group_z(scene: Scene, codes: Ints, groups: int) -> Floats:
+def general_group_z(sample: PredictedSample, codes: Ints, groups: int) -> Floats:
     """z for each group's total, as (groups, replicates). It errs towards no finding."""
-    runs, residuals = _runs(scene), scene.y - scene.mean
+    runs, residuals = _runs(sample), sample.y - sample.mean
     claimed = np.hstack([fits.law(rows).variance for fits, rows, _ in runs])
     known = np.maximum(sum_by(codes, claimed, groups), sum_by(codes, residuals**2, groups))
-    variance, shared = known.copy(), np.zeros(scene.y.shape)
+    variance, shared = known.copy(), np.zeros(sample.y.shape)
     for fits, rows, some in runs:
-        if scene.estimation[0].kind == "held out":
-            slopes = (fits.log_mean_gradient(rows) * scene.mean[:, None, some]).swapaxes(0, 1)
+        if sample.estimation[0].kind == "held out":
+            slopes = (fits.log_mean_gradient(rows) * sample.mean[:, None, some]).swapaxes(0, 1)
             moves = fits.estimates.root @ sum_by(codes[:, some], slopes, groups).swapaxes(0, 1)
             variance += (moves**2).sum(axis=1)
-        if scene.cluster is not None:
-            shared[:, some] = scene.mean[:, some] * np.sqrt(fits.dependence)[:, None]
+        if sample.cluster is not None:
+            shared[:, some] = sample.mean[:, some] * np.sqrt(fits.dependence)[:, None]
     for group in range(groups):
-        if scene.cluster is not None:
+        if sample.cluster is not None:
             inside = (codes == group)[None]
             within = residuals * inside, shared * inside, known[None, :, group]
-            variance[:, group] *= design_effect(scene.cluster, *within, inside)
+            variance[:, group] *= design_effect(sample.cluster, *within, inside)
     return (sum_by(codes, residuals, groups) / np.sqrt(np.where(variance > 0, variance, np.nan))).T

@@ -15,7 +15,7 @@ from simcount.distributions.base import Distribution
 from simcount.distributions.samples import Samples, thinned
 from simcount.inference.wald import normal_score
 from simcount.models.rows import sum_by
-from simcount.statistics.evidence import Scene
+from simcount.statistics.evidence import PredictedSample
 from simcount.statistics.significance.clustering import design_effect
 from simcount.statistics.significance.discrepancy import Outcome, two_sided
 from simcount.statistics.significance.frequencies import Events, categories_test, zeros_test
@@ -71,25 +71,25 @@ class _Spread:
 class _Tests:
     """Each method takes sets of counts as (sets, rows), and gives a normal deviate for each."""
 
-    scene: Scene
+    sample: PredictedSample
     law: Distribution
 
     @cached_property
     def _degrees(self) -> Floats:
         """Clusters show their own dependence, and few of them show it poorly."""
-        if self.scene.cluster is None:
+        if self.sample.cluster is None:
             return np.array([np.inf])
-        sizes = np.bincount(self.scene.cluster[0])
+        sizes = np.bincount(self.sample.cluster[0])
         return np.array([max(sizes.sum() ** 2 / (sizes**2).sum() - 1, 1)])
 
     def _inflation(self, residuals: Floats) -> Floats:
-        if self.scene.cluster is None or len(residuals) == 0:
+        if self.sample.cluster is None or len(residuals) == 0:
             return np.ones(residuals.shape[1])
         unknown = np.zeros(residuals.shape), np.ones(residuals.shape[:2])
-        return design_effect(self.scene.cluster, residuals, *unknown)
+        return design_effect(self.sample.cluster, residuals, *unknown)
 
     def _tempered(self, z: Floats) -> Floats:
-        return z if self.scene.cluster is None else normal_score(z, self._degrees)
+        return z if self.sample.cluster is None else normal_score(z, self._degrees)
 
     @cached_property
     def _of_total(self) -> tuple[Floats, float, Distribution | None]:
@@ -111,7 +111,7 @@ class _Tests:
     def _of_events(self) -> tuple[Floats, Floats, Floats, Floats]:
         """For Y = 0 and then Y below each edge: the counts, the cdf there, its sums' covariance,
         and the fewest and the most rows that can be expected."""
-        edges = self.scene.measures.categories
+        edges = self.sample.measures.categories
         counts = np.array([0.0, *(edge - 1 for edge in edges if edge)])[:, None, None]
         counts = counts + 0 * self.law.mean
         at = self.law.cdf(counts)
@@ -164,10 +164,10 @@ def among_draws(observed: Floats, drawn: Floats) -> Floats:
     return np.where((np.abs(lead) == count) & (np.abs(t) > np.abs(rank)), t, rank)
 
 
-def given_tests(scene: Scene, forecast: Distribution) -> list[Outcome]:
+def given_tests(sample: PredictedSample, forecast: Distribution) -> list[Outcome]:
     """In the order of `TESTS`."""
-    tests = _Tests(scene, forecast.reference(scene.y))
-    z = tests(scene.y)
+    tests = _Tests(sample, forecast.reference(sample.y))
+    z = tests(sample.y)
     if isinstance(forecast, Samples):
         z = among_draws(z[:, 0], tests(thinned(forecast.draws)))[:, None]
     total, zeros, frequencies, dispersion = z
@@ -175,19 +175,23 @@ def given_tests(scene: Scene, forecast: Distribution) -> list[Outcome]:
     return [two_sided(total), two_sided(zeros), undirected, two_sided(dispersion)]
 
 
-def given_group_z(scene: Scene, forecast: Distribution, codes: Ints, groups: int) -> Floats:
+def given_group_z(
+    sample: PredictedSample, forecast: Distribution, codes: Ints, groups: int
+) -> Floats:
     """z for each group's total, as (groups, 1). It errs towards no finding."""
-    law = forecast.reference(scene.y)
-    residuals = scene.y - law.mean
+    law = forecast.reference(sample.y)
+    residuals = sample.y - law.mean
     variance = sum_by(codes, law.variance(), groups)
     if isinstance(law, Samples):
         variance = np.maximum(variance, sum_by(codes, law.draws, groups).var(axis=0))
     else:
         variance = np.maximum(variance, sum_by(codes, residuals**2, groups))
-    if scene.cluster is not None:
+    if sample.cluster is not None:
         for group in range(groups):
             inside = (codes == group)[None]
             unknown = np.zeros(inside.shape), np.ones((1, 1))
-            variance[:, group] *= design_effect(scene.cluster, residuals * inside, *unknown, inside)
+            variance[:, group] *= design_effect(
+                sample.cluster, residuals * inside, *unknown, inside
+            )
     excess = _beyond(sum_by(codes, residuals, groups), sum_by(codes, law.leeway(_count), groups))
     return _over_root(excess, variance).T

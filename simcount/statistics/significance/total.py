@@ -46,7 +46,7 @@ def _law_of_new_rows(run: Run, mean: Floats) -> Mixture:
 
 
 def total_test(found: Discrepancy) -> Outcome:
-    y, mean = found.scene.y, found.scene.mean
+    y, mean = found.sample.y, found.sample.mean
     variances = mean * (1 + found.dispersion * mean)
     if found.kind == "cross-validated":
         # Across folds the total is all but fixed, and what is left is not first order.
