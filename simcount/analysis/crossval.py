@@ -1,19 +1,21 @@
 """Fit each of a check's models to each fold, and find the rows that all of them can forecast."""
 
-import copy
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from simcount.analysis.candidates import Candidate
 from simcount.analysis.folds import Fold, Scheme
 from simcount.analysis.levels import EmptyCells
 from simcount.analysis.observed import Observed, encode
+from simcount.analysis.own_fit import OwnFit, as_term
+from simcount.analysis.own_procedures import refined
 from simcount.analysis.partial import ABSENT, ALL_ZERO, NO_FIT, PartialFit
-from simcount.analysis.protocols import as_forecast
+from simcount.analysis.protocols import THEIR_FAULTS, describe_failure
 from simcount.arrays import Bools, Ints
 from simcount.config.models import BuiltIn, ModelOptions
 from simcount.config.population import EXPOSURE, OUTCOME
@@ -54,9 +56,12 @@ class CrossValidation:
     # By sample and fold, the rows forecast. Each model has a part or a forecast for each of them.
     positions: dict[str, list[Ints]] = field(default_factory=lambda: defaultdict(list))
     parts: dict[tuple[str, str], list[Part]] = field(default_factory=lambda: defaultdict(list))
-    own: dict[tuple[str, str], list[Distribution]] = field(
+    # Of users' models, by procedure too. A fold that a procedure failed in is lacking.
+    own: dict[tuple[str, str, str], list[Distribution]] = field(
         default_factory=lambda: defaultdict(list)
     )
+    # What they report from the training rows: by term, the coefficient and its standard error.
+    own_estimates: dict[str, dict[str, tuple[float, float]]] = field(default_factory=dict)
     forecast_folds: list[Fold] = field(default_factory=list)
     left_out: dict[tuple[str, str], list[Ints]] = field(default_factory=lambda: defaultdict(list))
     failures: dict[str, InputError] = field(default_factory=dict)  # of models that dropped out
@@ -129,9 +134,13 @@ class CrossValidation:
         for label, partial in partials.items():
             self.statuses[label][partial.fits[label].estimates.status[0]] += 1
 
+    def _streams(self, number: int) -> Streams:
+        return Streams(str(self.seed), np.array([number]))
+
     def _prepared(self, label: str, fits: Fitted, number: int) -> list[Forecaster]:
-        streams = Streams(str(self.seed), np.array([number]))
-        forecasters = [prepare(spec, fits, streams) for spec in self.procedures.values()]
+        forecasters = [
+            prepare(spec, fits, self._streams(number)) for spec in self.procedures.values()
+        ]
         self.forecasts_failed[label] += [forecaster.failed[0] for forecaster in forecasters]
         return forecasters
 
@@ -171,7 +180,7 @@ class CrossValidation:
             self.parts["train", label] = [
                 Part(fits, fits.rows, fitted, self._prepared(label, fits, 0))
             ]
-        self._own_models("train", fitted, fitted)
+        self._own_models("train", fitted, fitted, 0)
         self.on_fit()
 
     def _common_rows(self, rows: Ints) -> Ints:
@@ -228,30 +237,39 @@ class CrossValidation:
             self.parts["test", label].append(
                 Part(fits, new, fold.train[partials[label].rows], forecasters)
             )
-        self._own_models("test", fold.train, fold.test[kept])
+        self._own_models("test", fold.train, fold.test[kept], 0 if once else number + 1)
 
-    def _own_models(self, sample: str, train: Ints, rows: Ints) -> None:
+    def _frame(self, label: str, positions: Ints) -> pd.DataFrame:
+        """As a user's model gets it, without the counts."""
+        observed, outcome = self.observed.subset(positions), self.candidates[label].formula.outcome
+        frame = to_frame({**observed.columns, EXPOSURE: observed.exposure}, 0)
+        return frame.drop(columns=list(outcome.variables if outcome else ()))
+
+    def _own_models(self, sample: str, train: Ints, rows: Ints, number: int) -> None:
         """Whatever a user's model raises costs only that model."""
-        for label, model in self.models.items():
-            if model.options is not None:
-                continue
-            old, new = (self.observed.subset(positions) for positions in (train, rows))
-            old_frame, new_frame = (
-                to_frame({**one.columns, EXPOSURE: one.exposure}, 0) for one in (old, new)
-            )
-            outcome = model.formula.outcome.variables if model.formula.outcome else ()
+        counts = {OUTCOME: self.observed.y[0, train].astype(np.int64)}
+        for label in [label for label in self.models if label not in self.built_in]:
+            old, new = self._frame(label, train).assign(**counts), self._frame(label, rows)
             try:
-                counts = {OUTCOME: old.y[0].astype(np.int64)}
-                fitted = copy.deepcopy(model.own).fit(
-                    old_frame.drop(columns=list(outcome)).assign(**counts)
-                )
-                forecast = as_forecast(
-                    fitted.forecast(new_frame.drop(columns=list(outcome))), len(rows)
-                )
-                forecast.interval(0.99)
-            except Exception as error:
+                fit = OwnFit.of(self.candidates[label].own, old)
+                plugin = fit.forecast(new).distribution
+                plugin.interval([0.99])
+                if sample == "train":
+                    terms = [as_term(name, self.observed.columns) for name in fit.names]
+                    pairs = zip(*fit.estimates(fit.names)[:2], strict=True)
+                    self.own_estimates[label] = dict(zip(terms, pairs, strict=True))
+            except THEIR_FAULTS as error:
                 self.statuses[label][FAILED] += 1
-                self.failures[label] = FitError(f"{type(error).__name__}: {error}"[:500])
-            else:
-                self.statuses[label][OK] += 1
-                self.own[sample, label].append(forecast.distribution)
+                self.failures[label] = FitError(describe_failure(error))
+                self.own_estimates.pop(label, None)
+                continue
+            self.statuses[label][OK] += 1
+            for index, (procedure, spec) in enumerate(self.procedures.items()):
+                try:
+                    found = refined(
+                        spec, fit, {sample: new}, {sample: plugin}, self._streams(number)
+                    )
+                except THEIR_FAULTS:
+                    self.forecasts_failed[label][index] += 1
+                else:
+                    self.own[sample, label, procedure] += found.forecasts.values()

@@ -1,5 +1,6 @@
 """What a check assessed and what it left out, beside its statistics."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -105,7 +106,10 @@ def term_names(validation: CrossValidation) -> list[str]:
     designs = (
         validation.designs[label] for label, one in validation.candidates.items() if one.options
     )
-    return list(dict.fromkeys(name for design in designs for name in design.all_names))
+    names = [design.all_names for design in designs] + [
+        *map(list, validation.own_estimates.values())
+    ]
+    return list(dict.fromkeys(itertools.chain(*names)))
 
 
 def _estimates(validation: CrossValidation) -> Variables:
@@ -123,6 +127,10 @@ def _estimates(validation: CrossValidation) -> Variables:
         loglik[model] = fits.estimates.loglik[0]
         if isinstance(fits, MixedFits):
             sd[model] = fits.cluster_sd[0]
+    for label, estimates in validation.own_estimates.items():
+        for name, reported in estimates.items():
+            place = labels.index(label), names.index(name)
+            coef[place], se[place] = reported
     effects: Variables = {}
     if not np.isnan(sd).all():
         effects["fitted_cluster_sd"] = ["model"], sd, "The random intercept's sd."

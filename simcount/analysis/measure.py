@@ -54,7 +54,7 @@ def _predicted(
         "strata": strata and (strata.codes[:, positions], len(strata.levels)),
     }
     if validation.candidates[label].options is None:
-        forecasts = validation.own[sample, label]
+        forecasts = validation.own[sample, label, "plugin"]
         return PredictedSample.as_given(measures, observed.y, forecasts, **design)
 
     parts, whole = validation.parts[sample, label], validation.parts["train", label][0]
@@ -86,9 +86,10 @@ def _predicted(
 def _forecasts(
     validation: CrossValidation, sample: str, label: str, procedure: str
 ) -> list[Distribution]:
-    """One for each fold, or none if it fails in any. A user's model has only `plugin`."""
+    """One for each fold, or none if it fails in any."""
     if validation.candidates[label].options is None:
-        return validation.own[sample, label] if procedure == "plugin" else []
+        forecasts = validation.own[sample, label, procedure]
+        return forecasts if len(forecasts) == len(validation.positions[sample]) else []
     parts = validation.parts[sample, label]
     own = [part.forecasters[list(validation.procedures).index(procedure)] for part in parts]
     if any(one.failed[0] or (sample == "train" and not one.in_sample) for one in own):

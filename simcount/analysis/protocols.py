@@ -14,8 +14,13 @@ from simcount.errors import InputError
 if TYPE_CHECKING:
     from simcount.analysis.fit import Fit
 
+# A library that calls sys.exit costs only that fit too. Ctrl-C still stops everything.
+THEIR_FAULTS = (Exception, SystemExit)
+
 
 class FittedModel(Protocol):
+    """It may also have `coef` and `se`, mappings by term, and `cov`, a frame by term both ways."""
+
     def forecast(self, rows: pd.DataFrame) -> Forecast | CountDistribution:
         """One distribution for each row. The rows have no `y`."""
 
@@ -38,6 +43,10 @@ class Truth(Protocol):
 
     def draw(self, rng: np.random.Generator, rows: int, sample: str) -> pd.DataFrame:
         """Covariates, the counts as `y`, and optionally `exposure`. `sample` is train or test."""
+
+
+def describe_failure(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"[:500]
 
 
 def as_forecast(answer: Any, rows: int) -> Forecast:

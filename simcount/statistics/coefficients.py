@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -10,10 +11,15 @@ from simcount.arrays import Floats
 from simcount.inference import inference
 from simcount.models.base import Fitted
 from simcount.statistics.declare import Needs, statistic
-from simcount.statistics.evidence import Known, PredictedSample, Reported
+from simcount.statistics.evidence import Known, PredictedSample
 from simcount.statistics.rowvalues import RowValues
 
 _Value = Floats | RowValues | None
+
+
+class _Estimates(NamedTuple):
+    coef: Floats
+    se: Floats
 
 
 def _of_fits(
@@ -31,22 +37,22 @@ def _of_fits(
 
 
 def _of_estimates(
-    compute: Callable[[PredictedSample, Reported, Known], _Value],
+    compute: Callable[[PredictedSample, _Estimates, Known], _Value],
 ) -> Callable[[PredictedSample], _Value]:
     """For what needs only estimates and standard errors, whoever made them."""
 
     @functools.wraps(compute)
     def guarded(sample: PredictedSample) -> _Value:
-        found = sample.reported
+        found = sample.reported and _Estimates(sample.reported.coef, sample.reported.se)
         if sample.estimation:
             fits = sample.estimation[0].fits
-            found = Reported(fits.estimates.coef, fits.se)
+            found = _Estimates(fits.estimates.coef, fits.se)
         return compute(sample, found, sample.known) if found and sample.known else None
 
     return guarded
 
 
-def _errors(found: Reported, known: Known) -> Floats:
+def _errors(found: _Estimates, known: Known) -> Floats:
     return _by_term(found.coef, known) - known.coefficients
 
 
@@ -91,63 +97,63 @@ def _beyond(deviates: Floats, sample: PredictedSample) -> Floats:
 
 @statistic("coefficients", "term", Needs.TRUTH)
 @_of_estimates
-def true_coefficient(sample: PredictedSample, found: Reported, known: Known) -> Floats:
+def true_coefficient(sample: PredictedSample, found: _Estimates, known: Known) -> Floats:
     """The value that estimates are set against. Where it is 0, `power` is the test's size."""
     return known.coefficients
 
 
 @statistic("coefficients", "term", Needs.TRUTH)
 @_of_estimates
-def bias(sample: PredictedSample, found: Reported, known: Known) -> Floats:
+def bias(sample: PredictedSample, found: _Estimates, known: Known) -> Floats:
     """Estimate minus true coefficient."""
     return _errors(found, known)
 
 
 @statistic("coefficients", "term", Needs.TRUTH, across="rms")
 @_of_estimates
-def rmse(sample: PredictedSample, found: Reported, known: Known) -> Floats:
+def rmse(sample: PredictedSample, found: _Estimates, known: Known) -> Floats:
     """Root mean square of estimate minus true coefficient, across replicates."""
     return _errors(found, known)
 
 
 @statistic("coefficients", "term", Needs.TRUTH, across="sd")
 @_of_estimates
-def empirical_se(sample: PredictedSample, found: Reported, known: Known) -> Floats:
+def empirical_se(sample: PredictedSample, found: _Estimates, known: Known) -> Floats:
     """Standard deviation of the estimates across replicates."""
     return _by_term(found.coef, known)
 
 
 @statistic("coefficients", "term", Needs.TRUTH, across="rms")
 @_of_estimates
-def model_se(sample: PredictedSample, found: Reported, known: Known) -> Floats:
+def model_se(sample: PredictedSample, found: _Estimates, known: Known) -> Floats:
     """Root mean square of the standard errors that the model reports."""
     return _by_term(found.se, known)
 
 
 @statistic("coefficients", "term level", Needs.TRUTH)
 @_of_estimates
-def coef_coverage(sample: PredictedSample, found: Reported, known: Known) -> Floats:
+def coef_coverage(sample: PredictedSample, found: _Estimates, known: Known) -> Floats:
     """How often the interval by the model's `inference` holds the true coefficient."""
     return 1 - _beyond(np.abs(_deviates(sample, known.coefficients)), sample)
 
 
 @statistic("coefficients", "term level", Needs.TRUTH)
 @_of_estimates
-def power(sample: PredictedSample, found: Reported, known: Known) -> Floats:
+def power(sample: PredictedSample, found: _Estimates, known: Known) -> Floats:
     """How often the two-sided test rejects a coefficient of 0, at 1 - level."""
     return _beyond(np.abs(sample.once(_from_zero)), sample)
 
 
 @statistic("coefficients", "term level", Needs.TRUTH)
 @_of_estimates
-def power_below(sample: PredictedSample, found: Reported, known: Known) -> Floats:
+def power_below(sample: PredictedSample, found: _Estimates, known: Known) -> Floats:
     """The part of `power` that finds the coefficient below 0: a test at (1 - level) / 2."""
     return _beyond(-sample.once(_from_zero), sample)
 
 
 @statistic("coefficients", "term level", Needs.TRUTH)
 @_of_estimates
-def power_above(sample: PredictedSample, found: Reported, known: Known) -> Floats:
+def power_above(sample: PredictedSample, found: _Estimates, known: Known) -> Floats:
     """The part that finds it above 0."""
     return _beyond(sample.once(_from_zero), sample)
 

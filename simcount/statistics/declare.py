@@ -46,6 +46,10 @@ class Statistic:
         return tuple(dim for dim in self.dims if dim not in ("model", "procedure", "sample"))
 
     @property
+    def of_coefficients(self) -> bool:
+        return "term" in self.dims or "hypothesis" in self.dims
+
+    @property
     def gap_dims(self) -> tuple[str, ...]:
         return tuple(dim for dim in self.dims if dim != "sample")
 

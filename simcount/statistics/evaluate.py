@@ -108,7 +108,7 @@ class Evaluation:
 
     def add_terms(self, sample: PredictedSample, model: int, replicates: Any) -> None:
         """Only the statistics of coefficients, for a model that need not forecast."""
-        due = [entry for entry in self.statistics if "term" in entry.dims]
+        due = [entry for entry in self.statistics if entry.of_coefficients]
         self._add(due, sample, {"model": model}, replicates)
 
     def add_forecasts(

@@ -52,6 +52,7 @@ class Reported(NamedTuple):
 
     coef: Floats
     se: Floats
+    cov: Floats  # (replicates, terms, terms)
 
 
 @dataclass(frozen=True)

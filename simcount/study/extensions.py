@@ -12,16 +12,14 @@ import numpy as np
 
 from simcount.analysis.fit import Fit, fit
 from simcount.analysis.fitted_forecast import FittedForecast
-from simcount.analysis.protocols import as_forecast
+from simcount.analysis.own_fit import OwnFit
+from simcount.analysis.own_procedures import refined
+from simcount.analysis.protocols import THEIR_FAULTS, as_forecast, describe_failure
 from simcount.arrays import Floats, Ints
 from simcount.config.models import (
-    Bootstrap,
     BuiltIn,
-    Calibrated,
-    Conformal,
     Model,
     ModelOptions,
-    Plugin,
 )
 from simcount.config.population import EXPOSURE, OUTCOME
 from simcount.config.settings import SAMPLES
@@ -30,13 +28,9 @@ from simcount.distributions.forecast import Forecast
 from simcount.errors import FitError, InputError, listing
 from simcount.kernels.fitting.batch import FAILED, OK, STATUSES
 from simcount.procedures import prepare
-from simcount.procedures.conformal import ConformalIntervals, held_out_half, scores
 from simcount.statistics.evidence import PredictedSample, Reported
 from simcount.study.block import Block
-from simcount.study.own_refits import refitted_forecasts
 from simcount.study.own_statistics import as_number
-from simcount.study.owntruth import THEIR_FAULTS, describe_failure
-from simcount.truth.sample import Sample
 
 
 class _Place(NamedTuple):
@@ -60,23 +54,7 @@ def _predicted(block: Block, name: str, replicate: int, forecast: Distribution) 
     )
 
 
-def _forecast(fitted: Any, sample: Sample, replicate: int) -> Forecast:
-    rows = sample.frame(replicate, with_counts=False)
-    return as_forecast(fitted.forecast(rows), len(rows))
-
-
-def _conformal(block: Block, theirs: Any, replicate: int, mean: Floats) -> Distribution:
-    train = block.samples["train"]
-    held = held_out_half(block.streams.take(np.array([replicate])), train.y.shape[1])[0]
-    half = theirs.fit(train.frame(replicate)[~held].reset_index(drop=True))
-    seen, new = (
-        _forecast(half, sample, replicate).distribution for sample in block.samples.values()
-    )
-    errors = scores(train.y[[replicate]], seen.mean, np.sqrt(seen.variance()))[:, held]
-    return ConformalIntervals(mean, new.mean, np.sqrt(new.variance()), errors)
-
-
-def _enter_own_statistics(block: Block, place: _Place, forecast: Forecast, fitted: Any) -> None:
+def _add_own_statistics(block: Block, place: _Place, forecast: Forecast, fitted: Any) -> None:
     model, procedure, sample, replicate = place
     for name, function in block.own_statistics.items():
         try:
@@ -89,7 +67,7 @@ def _enter_own_statistics(block: Block, place: _Place, forecast: Forecast, fitte
             )
 
 
-def _enter(
+def _add_forecast(
     block: Block, place: _Place, predicted: PredictedSample, forecast: Forecast, fitted: Any
 ) -> None:
     model, procedure, sample, replicate = place
@@ -97,52 +75,53 @@ def _enter(
     block.evaluation.add_forecasts(predicted, [distribution], model, procedure, sample, [replicate])
     if reason := block.levels_out_of_reach(distribution, model, procedure):
         raise InputError(reason)
-    _enter_own_statistics(block, place, forecast, fitted)
+    _add_own_statistics(block, place, forecast, fitted)
 
 
-def _enter_estimates(block: Block, model: int, label: str, estimates: dict[int, Floats]) -> None:
-    """`estimates` has those of each valid fit, with their standard errors."""
-    terms, places = block.plan.own_terms[label]
-    replicates = list(estimates)
+def _add_estimates(
+    block: Block, model: int, label: str, estimates: dict[int, tuple[Floats, Floats, Floats]]
+) -> None:
+    """`estimates` has those of each valid fit, by replicate."""
+    own, replicates = block.plan.own_terms[label], list(estimates)
     train, test = (sample.take(replicates) for sample in block.samples.values())
-    known = block.known(test, places, terms.true_values(train))
-    reported = Reported(*np.stack(list(estimates.values()), axis=1))
+    known = block.known(test, own.places, own.terms.true_values(train), own.hypotheses)
+    reported = Reported(*map(np.array, zip(*estimates.values(), strict=True)))
     sample = PredictedSample.unpredicted(block.recipe.settings, test.y, known, reported)
     block.evaluation.add_terms(sample, model, replicates)
 
 
+def _add_forecasts(block: Block, model: int, replicate: int, fit: OwnFit) -> None:
+    """Raises if the model cannot forecast. A procedure that fails costs only its own figures."""
+    samples: list[str] = [*block.recipe.settings.samples]
+    rows = {name: block.samples[name].frame(replicate, with_counts=False) for name in samples}
+    theirs = {name: fit.forecast(frame) for name, frame in rows.items()}
+    plugin = {name: forecast.distribution for name, forecast in theirs.items()}
+    predicted = {name: _predicted(block, name, replicate, plugin[name]) for name in samples}
+    for name in samples:
+        block.evaluation.add_model(predicted[name], model, name, [replicate])
+    streams = block.streams.take(np.array([replicate]))
+    for procedure, spec in enumerate(block.plan.methods.procedures.values()):
+        try:
+            forecasts, dropped = refined(spec, fit, rows, plugin, streams)
+            block.tallies["refits_dropped"][model, procedure] += dropped
+            for name, found in forecasts.items():
+                forecast = theirs[name] if found is plugin[name] else Forecast.wrap(found)
+                place = _Place(model, procedure, name, replicate)
+                _add_forecast(block, place, predicted[name], forecast, fit.fitted)
+        except THEIR_FAULTS as error:
+            block.fail_forecasts(np.array([replicate]), describe_failure(error), model, procedure)
+
+
 def run_own_model(block: Block, model: int, label: str, theirs: Any) -> None:
-    """Its forecast counts as `plugin`. `draws` and `integrated` would need its likelihood."""
-    unfitted, theirs, estimates = theirs, copy.deepcopy(theirs), {}
-    terms, _ = block.plan.own_terms.get(label, (None, None))
-    # Conformal goes last, since its refit may overwrite a model whose fit returns itself.
-    procedures = sorted(
-        enumerate(block.plan.methods.procedures.values()), key=lambda p: isinstance(p[1], Conformal)
-    )
+    working_copy, estimates = copy.deepcopy(theirs), {}
+    names = block.plan.own_terms[label].terms.names if label in block.plan.own_terms else []
     for replicate in block.sound.tolist():
         try:
-            fitted = theirs.fit(block.samples["train"].frame(replicate))
+            fit = OwnFit.of(theirs, block.samples["train"].frame(replicate), working_copy)
+            reported = fit.estimates(names) if names else None
             # An estimator need not forecast.
-            samples = (
-                block.recipe.settings.samples if hasattr(fitted, "forecast") or not terms else []
-            )
-            forecasts = {
-                name: _forecast(fitted, block.samples[name], replicate) for name in samples
-            }
-            predictions = {
-                name: _predicted(block, name, replicate, forecast.distribution)
-                for name, forecast in forecasts.items()
-            }
-            # The tests call their cdf, which may raise.
-            for name, predicted in predictions.items():
-                block.evaluation.add_model(predicted, model, name, [replicate])
-            if terms:
-                estimates[replicate] = terms.read(fitted)
-                if unexpected := terms.unexpected(fitted):
-                    message = (
-                        f"The first fit lacked {listing(unexpected)}, so they are not measured."
-                    )
-                    block.note(message, replicate, model, statistic="coef")
+            if hasattr(fit.fitted, "forecast") or not names:
+                _add_forecasts(block, model, replicate, fit)
         except THEIR_FAULTS as error:
             status = STATUSES.index(error.status) if isinstance(error, FitError) else FAILED
             block.tallies["fits"][model, status] += 1
@@ -150,36 +129,13 @@ def run_own_model(block: Block, model: int, label: str, theirs: Any) -> None:
             block.note(describe_failure(error), replicate, model)
             continue
         block.tallies["fits"][model, OK] += 1
-        for procedure, spec in procedures if forecasts else ():
-            try:
-                for name in forecasts if isinstance(spec, Plugin) else ():
-                    place = _Place(model, procedure, name, replicate)
-                    _enter(block, place, predictions[name], forecasts[name], fitted)
-                if isinstance(spec, Bootstrap | Calibrated):
-                    rows = {
-                        name: one.frame(replicate, with_counts=False)
-                        for name, one in block.samples.items()
-                    }
-                    rng = next(block.streams.take(np.array([replicate])).generators("refits"))
-                    found, dropped = refitted_forecasts(
-                        spec, unfitted, fitted, rows, list(forecasts), rng
-                    )
-                    block.tallies["refits_dropped"][model, procedure] += dropped
-                    for name, predicted in predictions.items():
-                        place = _Place(model, procedure, name, replicate)
-                        _enter(block, place, predicted, Forecast.wrap(found[name]), fitted)
-                if isinstance(spec, Conformal):
-                    # An own statistic is given the fit to all the training rows.
-                    refitted = copy.deepcopy(theirs) if block.own_statistics else theirs
-                    intervals = _conformal(block, refitted, replicate, predictions["test"].mean)
-                    place = _Place(model, procedure, "test", replicate)
-                    _enter(block, place, predictions["test"], Forecast.wrap(intervals), fitted)
-            except THEIR_FAULTS as error:
-                block.fail_forecasts(
-                    np.array([replicate]), describe_failure(error), model, procedure
-                )
+        if reported:
+            estimates[replicate] = reported
+            if unexpected := [name for name in fit.names if name not in names]:
+                message = f"The first fit lacked {listing(unexpected)}, so they are not measured."
+                block.note(message, replicate, model, statistic="coef")
     if estimates:
-        _enter_estimates(block, model, label, estimates)
+        _add_estimates(block, model, label, estimates)
 
 
 def _public_fit(block: Block, label: str, spec: Model, replicate: int) -> Fit:
@@ -205,7 +161,7 @@ def run_own_procedure(
                 rows = block.samples[name].frame(replicate, with_counts=False)
                 forecast = as_forecast(theirs.forecast(fitted, rows, rng), len(rows))
                 predicted = _predicted(block, name, replicate, forecast.distribution)
-                _enter(
+                _add_forecast(
                     block, _Place(model, procedure, name, replicate), predicted, forecast, fitted
                 )
         except THEIR_FAULTS as error:
@@ -236,4 +192,4 @@ def run_own_statistics(block: Block, model: int, label: str, spec: Model, valid:
                     mean = forecast.distribution.mean
                     forecast.distribution = forecaster.forecast(forecast.rows, mean)
                     place = _Place(model, procedure, name, replicate)
-                    _enter_own_statistics(block, place, forecast, fitted)
+                    _add_own_statistics(block, place, forecast, fitted)

@@ -1,47 +1,39 @@
 """The coefficients that a user's own model reports, and their true values."""
 
 import copy
-import numbers
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from simcount.analysis.own_fit import OwnFit, as_term
+from simcount.analysis.protocols import THEIR_FAULTS
 from simcount.arrays import Floats
 from simcount.data.columns import Columns, as_labels
-from simcount.data.design import INTERCEPT, Design
+from simcount.data.design import Design
 from simcount.data.expressions import Learnt
 from simcount.data.formula import parse_formula
+from simcount.data.hypotheses import columns_of_terms
 from simcount.errors import InputError
-from simcount.study.owntruth import THEIR_FAULTS
 from simcount.truth.coefficients import is_term, parse_term
 from simcount.truth.estimands import estimands
 from simcount.truth.projection import TrueValues
 from simcount.truth.sample import Sample, Truth
 
 _PILOT_TRIES = 20
-# As statsmodels and R name it.
-_INTERCEPTS = ("const", "(Intercept)", "intercept")
 # These make one column, the same in any library. A basis such as poly() is neither.
 _SCALING = re.compile(r"\b(center|scale|standardize)\(")
 
 
-def by_term(fitted: Any, attribute: str) -> dict[str, float]:
-    """`coef` or `se`. If it is not a mapping of numbers, it is the user's own business."""
-    given: Any = getattr(fitted, attribute, None)
-    pairs = given.items() if hasattr(given, "items") else ()
-    return {str(name): float(value) for name, value in pairs if isinstance(value, numbers.Real)}
-
-
-def _reported_names(theirs: Any, truth: Truth) -> list[str] | None:
+def _trial_fit(theirs: Any, truth: Truth) -> OwnFit | None:
     """A result's shape is fixed before the study runs, so a first fit has to show its terms."""
-    theirs = copy.deepcopy(theirs)
+    working_copy = copy.deepcopy(theirs)
     for replicate in range(_PILOT_TRIES):
         train = truth.sample(replicate, replicate + 1).frame(0)
         try:
-            return list(by_term(theirs.fit(train), "coef"))
+            return OwnFit.of(theirs, train, working_copy)
         except THEIR_FAULTS:
             continue
     return None
@@ -49,7 +41,7 @@ def _reported_names(theirs: Any, truth: Truth) -> list[str] | None:
 
 def _design_of(names: list[str], example: Columns) -> Design:
     columns = tuple(map(parse_term, names))
-    terms = tuple(tuple(piece.factor for piece in column) for column in columns)
+    terms = tuple(tuple(piece.factor for piece in column) for column in sorted(columns, key=len))
     levels = {
         piece.factor.key: as_labels(piece.factor.evaluate(example)).levels
         for column in columns
@@ -68,16 +60,15 @@ class OwnTerms:
     readable: dict[int, str]  # by position, as a formula would spell it
     design: Design  # of the readable ones
     true: TrueValues
+    has_cov: bool
 
     @classmethod
     def of(cls, theirs: Any, truth: Truth) -> "OwnTerms | None":
         """None if the model never fits."""
-        if (names := _reported_names(theirs, truth)) is None:
+        if (fit := _trial_fit(theirs, truth)) is None:
             return None
-        spelt = [
-            INTERCEPT if name in _INTERCEPTS and name not in truth.example else name
-            for name in names
-        ]
+        names = fit.names
+        spelt = [as_term(name, truth.example) for name in names]
         readable = {
             position: name
             for position, name in enumerate(spelt)
@@ -88,7 +79,8 @@ class OwnTerms:
         if readable:
             true = estimands(truth, design, True, None).counts
         stated: Mapping[str, float] = getattr(truth, "stated", {})
-        return cls(names, np.array([stated.get(n, np.nan) for n in names]), readable, design, true)
+        values = np.array([stated.get(name, np.nan) for name in names])
+        return cls(names, values, readable, design, true, fit.has_cov)
 
     def true_values(self, train: Sample) -> Floats:
         """As (terms, replicates)."""
@@ -97,13 +89,12 @@ class OwnTerms:
         values[list(self.readable)] = self.true.in_sample(x, train.columns)
         return values
 
-    def read(self, fitted: Any) -> Floats:
-        """Its estimates and standard errors, as (2, terms), with NaN for any that it lacks."""
-        found = [by_term(fitted, attribute) for attribute in ("coef", "se")]
-        values = np.array([[own.get(name, np.nan) for name in self.names] for own in found])
-        if (values[1] < 0).any():
-            raise InputError(f"A standard error cannot be negative: {found[1]}.")
-        return values
-
-    def unexpected(self, fitted: Any) -> list[str]:
-        return [name for name in by_term(fitted, "coef") if name not in self.names]
+    def tested_by(self, terms: Sequence[str]) -> list[int]:
+        """The positions of the coefficients that a hypothesis names, itself or by their term."""
+        if not self.has_cov:
+            raise InputError("A model of your own needs `cov` for that.")
+        found = {self.names.index(name) for name in terms if name in self.names}
+        if others := [name for name in terms if name not in self.names]:
+            positions = list(self.readable)
+            found.update(positions[column] for column in columns_of_terms(self.design, others))
+        return sorted(found)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simcount.analysis.protocols import as_forecast
+from simcount.analysis.protocols import THEIR_FAULTS, as_forecast, describe_failure
 from simcount.arrays import Floats
 from simcount.config.population import EXPOSURE, OUTCOME, Population
 from simcount.config.schema import Number, Table, checked
@@ -36,12 +36,6 @@ from simcount.truth.coefficients import TrueCoefficients, is_term
 from simcount.truth.sample import Sample
 
 _PILOT_TRIES = 20
-# A library that calls sys.exit costs one replicate too. Only Ctrl-C stops the study.
-THEIR_FAULTS = (Exception, SystemExit)
-
-
-def describe_failure(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}"[:500]
 
 
 class _Stack(Distribution):

@@ -1,8 +1,9 @@
 """Check a whole study and work out its shape, before any replicate is run."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from simcount.config.models import Model
 from simcount.config.population import CLUSTER, EXPOSURE
 from simcount.config.schema import checked, plain
 from simcount.config.settings import SAMPLES, Settings
-from simcount.data.design import ZERO, Design, TermKey
+from simcount.data.design import ZERO, TermKey
 from simcount.data.expressions import parse_expression
 from simcount.data.hypotheses import columns_of_terms
 from simcount.data.strata import levels_of
@@ -35,6 +36,7 @@ from simcount.study.recipe import (
     CellPlan,
     LoadedMethods,
     ModelInCell,
+    OwnModelInCell,
     Recipe,
     Seeds,
     Tables,
@@ -63,7 +65,7 @@ class _Planner:
             settings.model_copy(update={"statistics": groups}), Needs.REAL_DATA
         )
         # Why each hypothesis cannot be tested, until some model turns out to have its terms.
-        self._untested = dict.fromkeys(settings.hypotheses, "It needs a built-in model.")
+        self._untested = dict.fromkeys(settings.hypotheses, "No model has coefficients.")
         self.loader = Loader(source, settings, allow_code)
         self.grid = list(cells(settings))
         self.terms: dict[str, int] = {}  # by the spelling that came first
@@ -119,14 +121,14 @@ class _Planner:
             design,
             [*map(self._place, names)],
             true,
-            self._hypotheses(design),
+            self._hypotheses(partial(columns_of_terms, design)),
         )
 
-    def _hypotheses(self, design: Design) -> list[list[int]]:
+    def _hypotheses(self, columns_of: Callable[[list[str]], list[int]]) -> list[list[int]]:
         tested = []
         for label, terms in self.settings.hypotheses.items():
             try:
-                tested.append(columns_of_terms(design, terms))
+                tested.append(columns_of(terms))
                 self._untested.pop(label, None)
             except InputError as error:
                 tested.append([])
@@ -144,9 +146,9 @@ class _Planner:
     def _place(self, term: str) -> int:
         return self.terms.setdefault(term, len(self.terms))
 
-    def _own_terms(self, cell: Cell, truth: Truth) -> dict[str, tuple[OwnTerms, list[int]]]:
+    def _own_terms(self, cell: Cell, truth: Truth) -> dict[str, OwnModelInCell]:
         found = {}
-        wanted = any("term" in entry.dims for entry in self.statistics)
+        wanted = any(entry.of_coefficients for entry in self.statistics)
         for label, model in self.loader.methods(cell).models.items() if wanted else ():
             if isinstance(model, Model) or id(model) in self._no_estimates:
                 continue
@@ -160,7 +162,8 @@ class _Planner:
             readable = self._spelt(terms.design.keys, terms.readable.values())
             spelt = dict(zip(terms.readable, readable, strict=True))
             names = [spelt.get(position, name) for position, name in enumerate(terms.names)]
-            found[label] = terms, [*map(self._place, names)]
+            places = [*map(self._place, names)]
+            found[label] = OwnModelInCell(terms, places, self._hypotheses(terms.tested_by))
         return found
 
     def _prepare(self, cell: Cell, tables: Tables) -> CellPlan:

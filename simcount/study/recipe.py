@@ -35,6 +35,13 @@ class ModelInCell:
     hypotheses: list[list[int]]  # the columns that each tests, or none
 
 
+@dataclass(frozen=True)
+class OwnModelInCell:
+    terms: OwnTerms
+    places: list[int]
+    hypotheses: list[list[int]]
+
+
 class LoadedMethods(NamedTuple):
     """Built-in ones as their settings, and users' own as loaded objects."""
 
@@ -55,8 +62,7 @@ class CellPlan:
     own_truths: dict[str, Any]  # by sample, loaded
     methods: LoadedMethods
     models: dict[str, ModelInCell]  # the built-in ones
-    # Users' own models that report coefficients, with their places among the study's terms.
-    own_terms: dict[str, tuple[OwnTerms, list[int]]]
+    own_terms: dict[str, OwnModelInCell]  # of users' own models that report coefficients
     block: int  # replicates computed at once
     seconds: float  # a rough guess at one replicate's time
 
