@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import statsmodels.api as sm
 
 import simcount
 from tests.support import claims
@@ -36,6 +37,18 @@ def test_errors_are_those_of_whole_clusters():
     found = check(data, cluster="policy").log_score_mcse.sel(sample="test")
     assert found == pytest.approx(clustered, rel=0.02)
     assert check(data).log_score_mcse.sel(sample="test") == pytest.approx(independent, rel=0.02)
+
+
+def test_the_slopes_error_is_that_of_whole_clusters():
+    data = DATA.assign(n=DATA.n * np.random.default_rng(0).choice([0, 1, 4], 120)[DATA.policy])
+    train, test = data[data.part == "train"], data[data.part == "test"]
+    mean = simcount.fit("n ~ age", train, exposure="years").predict(test).mean
+    x = sm.add_constant(np.log(mean / test.years))
+    theirs = sm.GLM(test.n, x, sm.families.Poisson(), exposure=test.years).fit(
+        cov_type="cluster", cov_kwds={"groups": test.policy, "use_correction": False}
+    )
+    found = check(data, cluster="policy").calibration_slope_mcse.sel(sample="test")
+    assert found == pytest.approx(theirs.bse.iloc[1] * np.sqrt(40 / 39), rel=1e-4)
 
 
 def test_only_the_level_whose_total_is_off_is_not_covered():

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 import simcount
 from simcount.results.moments import Moments
 from simcount.results.sketch import Sketch
+from simcount.study.planner import plan_study
+from simcount.study.sources import open_study
 from tests.support import POISSON_MODEL, ROOT, assert_same_numbers, simcount_command, study
 
 PROCEDURES = {
@@ -29,15 +31,16 @@ few = settings(max_examples=8)
 @settings(max_examples=2)
 @given(st.integers(0, 2**70), st.integers(1, 40), st.integers(2, 5))
 def test_workers_change_no_bit(procedure, model, seed, extra, workers):
-    """With enough replicates for several blocks."""
     config = study(
         seed=seed,
-        replications=8 + extra // 8 if model else 130 + extra,
         models={"m": {"family": "negbin", "formula": "x", **model}},
         procedures={"p": PROCEDURES[procedure]},
-        train={"rows": 1500},
+        train={"rows": 100 if model else 1500},
         statistics=["coverage", "totals"],
     )
+    # One block would go to one worker, however many there are.
+    block = plan_study(open_study(config)).cells[0].block
+    config["replications"] = 2 * block + 1 + extra % block
     assert_same_numbers(simcount.run(config, workers=workers), simcount.run(config, workers=1))
 
 
