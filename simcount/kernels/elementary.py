@@ -75,9 +75,9 @@ def magnitude_bits(x: float) -> int:
 
 
 @formula
-def in_order(bits: int) -> int:
-    """A float's bits as an integer that sorts as the float does, and back again."""
-    return bits ^ ((bits >> 63) & _MAGNITUDE_MASK)
+def reciprocal(x: float) -> float:
+    """1 / x, in a way that stops the compiler moving the division into a loop."""
+    return 1.0 / x
 
 
 @formula

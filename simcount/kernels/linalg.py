@@ -3,8 +3,9 @@
 import math
 
 from simcount.arrays import Floats
-from simcount.kernels.elementary import from_bits, in_order, magnitude_bits, to_bits
+from simcount.kernels.elementary import from_bits, magnitude_bits
 from simcount.kernels.jit import formula, inlined, routine
+from simcount.kernels.vectors import WIDTH, least_lane, load, repeated, where
 
 # Rows taken at a time, so that every term's share of them stays in cache.
 _TILE = 1024
@@ -62,11 +63,15 @@ def largest_magnitude(values: Floats) -> float:
 
 @routine
 def extremes(values: Floats) -> tuple[float, float]:
-    least = most = in_order(to_bits(values[0]))
-    for i in range(len(values)):
-        key = in_order(to_bits(values[i]))
-        least, most = min(least, key), max(most, key)
-    return from_bits(in_order(least)), from_bits(in_order(most))
+    whole = len(values) - len(values) % WIDTH
+    low = high = repeated(values[0])
+    for i in range(0, whole, WIDTH):
+        some = load(values, i)
+        low, high = where(some < low, some, low), where(high < some, some, high)
+    least, most = least_lane(low), -least_lane(high * -1.0)
+    for i in range(whole, len(values)):
+        least, most = min(least, values[i]), max(most, values[i])
+    return least, most
 
 
 @routine

@@ -12,9 +12,9 @@ import numpy as np
 from simcount.kernels.elementary import log, log1p, log_and_gap, polynomial
 from simcount.kernels.jit import formula
 
-_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
-STIRLING = tuple(b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, 1))
-STIRLING_SLOPE = tuple(-b / (2 * k) for k, b in enumerate(_BERNOULLI, 1))
+BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
+STIRLING = tuple(b / (2 * k * (2 * k - 1)) for k, b in enumerate(BERNOULLI, 1))
+STIRLING_SLOPE = tuple(-b / (2 * k) for k, b in enumerate(BERNOULLI, 1))
 # The series need x >= 10; a smaller x is lifted by (x + 1)(x + 2)...(x + 10).
 LIFT = 10.0
 _rising = np.polynomial.Polynomial.fromroots(-np.arange(1, LIFT + 1))

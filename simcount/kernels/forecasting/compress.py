@@ -10,14 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simcount.arrays import Floats, aligned
-from simcount.kernels.elementary import exp, log1p
-from simcount.kernels.forecasting.parts import Components
-from simcount.kernels.jit import routine
-from simcount.kernels.linalg import add_dots, add_multiple, add_products, extremes, fill
+from simcount.arrays import AnyArray, Floats, aligned
+from simcount.kernels.elementary import exp, log1p, reciprocal
+from simcount.kernels.forecasting.parts import Components, Mixtures
+from simcount.kernels.jit import inlined, routine
+from simcount.kernels.linalg import extremes, largest_magnitude
+from simcount.kernels.vectors import WIDTH, load, repeated, store, sum_of_lanes
 
 _MOST_ORDER = 24
-_TILE = 224
+_TILE = 512
+# The averages are taken in single precision, twice as many at a time. It costs about 1e-7.
+_SINGLES = 2 * WIDTH
 _TOLERANCE = 1e-6
 # _CHEBYSHEV[order, point, degree] is T_degree at a point of the grid of that order.
 _CHEBYSHEV = np.zeros((_MOST_ORDER + 1, _MOST_ORDER, _MOST_ORDER))
@@ -27,22 +30,28 @@ for _order in range(1, _MOST_ORDER + 1):
 
 
 class Grid(NamedTuple):
-    by_ratio: Floats  # each node's weight times the Chebyshev polynomials of its log ratio
+    by_ratio: AnyArray  # each node's weight times the Chebyshev polynomials of its log ratio
     dispersions: Floats  # at the grid's points
-    by_mean: Floats  # the polynomials of the log mean, for one tile of nodes
+    # For one tile of nodes: twice the log mean, scaled to [-1, 1], and two of its polynomials.
+    doubled: AnyArray
+    even: AnyArray
+    odd: AnyArray
     moments: Floats
     series: Floats
 
 
+def _singles(rows: int, length: int) -> AnyArray:
+    """Zeros, padded to whole vectors."""
+    block = aligned(rows, math.ceil(length / _SINGLES) * WIDTH).view(np.float32)
+    block[:] = 0
+    return block
+
+
 def new_grid(nodes: int) -> Grid:
     most = _MOST_ORDER
-    return Grid(
-        aligned(most, nodes),
-        np.empty(most),
-        aligned(most, _TILE),
-        np.empty((most, most)),
-        np.empty(most),
-    )
+    doubled, even, odd = _singles(3, _TILE)
+    moments, series = np.zeros((most, most)), np.empty(most)
+    return Grid(_singles(most, nodes), np.empty(most), doubled, even, odd, moments, series)
 
 
 @routine
@@ -59,71 +68,78 @@ def _order_needed(half_width: float, sharpness: float) -> int:
 
 
 @routine
-def _tabulate(table: Floats, values: Floats, middle: float, half_width: float) -> None:
-    fill(table[0], 1.0)
-    scale = 1.0 / half_width
-    for degree in range(1, len(table)):
-        row, x, last, before = table[degree], table[1], table[degree - 1], table[max(degree - 2, 0)]
-        if degree == 1:
-            for i in range(len(values)):
-                row[i] = (values[i] - middle) * scale
-        else:
-            for i in range(len(values)):
-                row[i] = 2.0 * x[i] * last[i] - before[i]
-
-
-@routine
-def grid_dispersions(
-    grid: Grid, dispersion: Floats, weight: Floats, largest_mean: float, scratch: Floats
-) -> int:
+def grid_dispersions(grid: Grid, mixtures: Mixtures, replicate: int, log_ratio: Floats) -> int:
     """Lay out the axis that all of a replicate's rows share. Returns its number of points."""
-    log_ratio = scratch[: len(dispersion)]
+    weight, dispersion = mixtures.weight[replicate], mixtures.dispersion[replicate]
+    largest_mean = max(largest_magnitude(mixtures.mean[replicate]), 1e-100)
     for i in range(len(dispersion)):
         log_ratio[i] = log1p(dispersion[i] * largest_mean)
     least, most = extremes(log_ratio)
     middle, half_width = 0.5 * (most + least), 0.5 * (most - least)
     order = _order_needed(half_width, 1.0)
-    if order <= _MOST_ORDER:
-        _tabulate(grid.by_ratio[:order], log_ratio, middle, half_width)
+    if order > _MOST_ORDER:
+        return order
+    for i in range(len(weight)):
+        x = (log_ratio[i] - middle) / half_width
+        last, before = weight[i], x * weight[i]
         for degree in range(order):
-            polynomial = grid.by_ratio[degree]
-            for i in range(len(weight)):
-                polynomial[i] *= weight[i]
-            point = middle + half_width * _CHEBYSHEV[order, degree, 1]
-            grid.dispersions[degree] = max(math.expm1(point), 0.0) / largest_mean
+            grid.by_ratio[degree, i] = last
+            last, before = 2.0 * x * last - before, last
+    for j in range(order):
+        point = middle + half_width * _CHEBYSHEV[order, j, 1]
+        grid.dispersions[j] = max(math.expm1(point), 0.0) / largest_mean
     return order
 
 
-@routine
+@inlined
+def _add_moments(grid: Grid, start: int, nodes: int, ratios: int, degree: int) -> None:
+    """One tile's share of two degrees of the log mean, taking the log ratio's two at a time."""
+    by_ratio, even, odd, moments = grid.by_ratio, grid.even, grid.odd, grid.moments
+    for ratio in range(0, ratios, 2):
+        lower = ratio * by_ratio.shape[1] + start
+        upper = lower + by_ratio.shape[1]
+        a = b = c = d = repeated(np.float32(0.0))
+        for i in range(0, nodes, _SINGLES):
+            a += load(by_ratio, lower + i) * load(even, i)
+            b += load(by_ratio, lower + i) * load(odd, i)
+            if ratio + 1 < ratios:
+                c += load(by_ratio, upper + i) * load(even, i)
+                d += load(by_ratio, upper + i) * load(odd, i)
+        moments[ratio, degree] += sum_of_lanes(a)
+        moments[ratio, degree + 1] += sum_of_lanes(b)
+        moments[ratio + 1, degree] += sum_of_lanes(c)
+        moments[ratio + 1, degree + 1] += sum_of_lanes(d)
+
+
+@inlined
 def _take_moments(
     grid: Grid, offsets: Floats, middle: float, half_width: float, ratios: int, means: int
 ) -> None:
-    for i in range(ratios):
-        fill(grid.moments[i], 0.0)
-    by_mean = grid.by_mean[:means]
+    doubled, even, odd = grid.doubled, grid.even, grid.odd
+    for ratio in range(ratios):
+        for degree in range(0, _MOST_ORDER, WIDTH):
+            store(grid.moments, ratio * _MOST_ORDER + degree, repeated(0.0))
+    scale = reciprocal(max(0.5 * half_width, 1e-300))
     for start in range(0, len(offsets), _TILE):
         tile = offsets[start : start + _TILE]
-        _tabulate(by_mean, tile, middle, half_width)
-        if ratios == 1:
-            add_dots(grid.moments[0], grid.by_ratio[0][start : start + _TILE], by_mean)
-        else:
-            # T_0 = 1 serves as the weight, since the real ones are already in `by_ratio`.
-            add_products(
-                grid.moments,
-                by_mean[0][: len(tile)],
-                grid.by_ratio[:ratios],
-                start,
-                by_mean,
-                0,
-                False,
-            )
+        for i in range(len(tile)):
+            doubled[i] = (tile[i] - middle) * scale
+        for degree in range(0, means, 2):
+            for i in range(0, len(tile), _SINGLES):
+                x = load(doubled, i)
+                if degree == 0:
+                    store(even, i, repeated(np.float32(1.0)))
+                    store(odd, i, x * 0.5)
+                else:
+                    following = x * load(odd, i) - load(even, i)
+                    store(even, i, following)
+                    store(odd, i, x * following - load(odd, i))
+            _add_moments(grid, start, len(tile), ratios, degree)
 
 
 @routine
-def compress(
-    out: Components, offsets: Floats, mean: float, ratios: int, most: int, grid: Grid
-) -> int:
-    """Write a row's grid, its means as offsets of the log mean, unless it needs over `most` points.
+def compress(out: Components, offsets: Floats, mean: float, ratios: int, grid: Grid) -> int:
+    """Write a row's grid, its means as offsets of the log mean, if that halves its components.
 
     Returns how many were written.
     """
@@ -133,20 +149,25 @@ def compress(
     middle, half_width = 0.5 * (highest + lowest), 0.5 * (highest - lowest)
     least_variance = grid.dispersions[ratios - 1] + exp(-highest) / mean
     means = _order_needed(half_width, 1.0 / least_variance + 1.0)
-    if means > _MOST_ORDER or means * ratios > most:
+    if means > _MOST_ORDER or 2 * means * ratios > len(offsets):
         return 0
     _take_moments(grid, offsets, middle, half_width, ratios, means)
-    series = grid.series[:means]
+    moments, series = grid.moments, grid.series
+    # Dividing by the weights' own sum takes the rounding out of it.
+    scale = 1.0 / (means * ratios * moments[0, 0])
     for i in range(ratios):
-        for degree in range(means):
-            series[degree] = -grid.moments[0, degree]
-        for other in range(ratios):
-            add_multiple(series, 2.0 * _CHEBYSHEV[ratios, i, other], grid.moments[other])
+        for degree in range(0, means, WIDTH):
+            sums = load(moments, degree)
+            for other in range(1, ratios):
+                sums += load(moments, other * _MOST_ORDER + degree) * (
+                    2.0 * _CHEBYSHEV[ratios, i, other]
+                )
+            store(series, degree, sums)
         for j in range(means):
-            value = -series[0]
-            for degree in range(means):
+            value = series[0]
+            for degree in range(1, means):
                 value += 2.0 * series[degree] * _CHEBYSHEV[means, j, degree]
             out.mean[i * means + j] = middle + half_width * _CHEBYSHEV[means, j, 1]
             out.dispersion[i * means + j] = grid.dispersions[i]
-            out.weight[i * means + j] = value / (means * ratios)
+            out.weight[i * means + j] = value * scale
     return means * ratios

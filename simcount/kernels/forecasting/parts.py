@@ -1,9 +1,11 @@
 """The two shapes that a mixture takes: compact for a batch, and spelt out for one row."""
 
+import math
 from typing import NamedTuple
 
-from simcount.arrays import Floats, aligned_rows
-from simcount.kernels.jit import routine
+from simcount.arrays import Floats, Ints, aligned_rows
+from simcount.kernels.jit import formula, inlined
+from simcount.kernels.vectors import WIDTH
 
 # Counts stop being whole numbers in float64 soon after this, so components are held below it.
 LARGEST_MEAN = 1e15
@@ -38,10 +40,31 @@ def new_components(capacity: int) -> Components:
     return Components(*aligned_rows(3, capacity))
 
 
-@routine
+class Spelt(NamedTuple):
+    """The components of a run of rows, one row's after another's. Each row's are padded to whole
+    vectors by components without weight."""
+
+    components: Components
+    start: Ints
+    stop: Ints  # short of the padding
+    extent: Floats  # three standard deviations above the mean, at the typical dispersion
+    typical: Floats
+
+
+@inlined
 def between(components: Components, start: int, stop: int) -> Components:
     mean, dispersion, weight = components
     return Components(mean[start:stop], dispersion[start:stop], weight[start:stop])
+
+
+@formula
+def in_whole_vectors(count: int) -> int:
+    return (count + WIDTH - 1) // WIDTH * WIDTH
+
+
+@formula
+def extent_of(mean: float, dispersion: float) -> float:
+    return mean + 3.0 * math.sqrt(mean * (1.0 + dispersion * mean))
 
 
 def is_single(mixtures: Mixtures) -> bool:

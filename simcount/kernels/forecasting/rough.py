@@ -38,11 +38,16 @@ def location(components: Components) -> tuple[float, float]:
 
 
 @routine
-def rough_quantile(components: Components, target: float, room: Steps) -> float:
-    center, relative_variance = location(components)
+def gamma_quantile(center: float, relative_variance: float, target: float) -> float:
     z = 4.91 * (exp(0.14 * log(target)) - exp(0.14 * log(1.0 - target)))
     ninth = min(relative_variance, 3.0) / 9.0
-    count = np.floor(center * max(1.0 - ninth + z * math.sqrt(ninth), 0.0) ** 3 + 0.5)
+    return np.floor(center * max(1.0 - ninth + z * math.sqrt(ninth), 0.0) ** 3 + 0.5)
+
+
+@routine
+def rough_quantile(components: Components, target: float, room: Steps) -> float:
+    center, relative_variance = location(components)
+    count = gamma_quantile(center, relative_variance, target)
     mean, dispersion, weight = components
     if len(mean) == 1:
         return count

@@ -1,14 +1,21 @@
 """A mixture's cdf and quantiles far from 0, where walking would take too long."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from simcount.kernels.forecasting.bracket import MOST_TRIALS, is_closed, next_trial
-from simcount.kernels.forecasting.parts import Components
+from simcount.kernels.forecasting.bracket import (
+    MOST_TRIALS,
+    is_closed,
+    next_trial,
+    with_tie_allowance,
+)
+from simcount.kernels.forecasting.parts import Components, Spelt, between
+from simcount.kernels.forecasting.questions import Survey, record
 from simcount.kernels.forecasting.rough import rough_quantile
-from simcount.kernels.forecasting.walk import Steps, advance, set_rates
-from simcount.kernels.jit import inlined, routine
+from simcount.kernels.forecasting.walk import Steps, following, set_rates
+from simcount.kernels.jit import inlined, kernel, routine
 from simcount.kernels.linalg import fill
 from simcount.kernels.tails import many_tails, tails
 
@@ -48,6 +55,16 @@ def mixture_tails(components: Components, count: float, steps: Steps) -> tuple[f
     return cdf, sf, probability
 
 
+@inlined
+def _advance(steps: Steps, used: int, count: float) -> float:
+    """Step from `count` to the next. Returns the probability of that."""
+    probability = 0.0
+    for i in range(used):
+        steps.mass[i] = following(steps.mass[i], steps.rate[i], steps.ratio[i], count)
+        probability += steps.mass[i]
+    return probability
+
+
 @routine
 def _retreat(steps: Steps, used: int, count: float) -> float:
     """Step from `count` to the one before. Returns the probability of that."""
@@ -66,7 +83,7 @@ def refine(trial: Trial, target: float, number: int, steps: Steps, used: int) ->
     if abs(cdf - target) < reach * mass and cdf < 100.0 * target and count < 1e15:
         for _ in range(2 * reach):
             if cdf < target:
-                mass = advance(steps.mass[:used], steps.rate, steps.ratio, count)
+                mass = _advance(steps, used, count)
                 count, cdf = count + 1.0, cdf + mass
             elif cdf - mass >= target and count > 0.0:
                 count, cdf, mass = count - 1.0, cdf - mass, _retreat(steps, used, count)
@@ -82,7 +99,7 @@ def refine(trial: Trial, target: float, number: int, steps: Steps, used: int) ->
 
 
 @routine
-def search(components: Components, target: float, steps: Steps) -> tuple[float, float, float]:
+def _quantile(components: Components, target: float, steps: Steps) -> tuple[float, float, float]:
     """The smallest count whose cdf reaches the target, with the cdf and pmf there."""
     trial = Trial(rough_quantile(components, target, steps), 0.0, 0.0, -1.0, np.inf)
     for number in range(MOST_TRIALS):
@@ -92,3 +109,21 @@ def search(components: Components, target: float, steps: Steps) -> tuple[float, 
         if done:
             break
     return trial.at, trial.cdf, trial.mass
+
+
+@kernel
+def search_mixtures(spelt: Spelt, first: int, rows: int, out: Survey, steps: Steps) -> None:
+    """Answer the questions that a walk left open, but for the score."""
+    for i in range(rows):
+        components = between(spelt.components, spelt.start[i], spelt.stop[i])
+        for question in range(len(out.counts)):
+            where = question, first + i
+            if not math.isnan(out.at[where]):
+                continue
+            if question < len(out.probability):
+                target = with_tie_allowance(out.probability[where])
+                count, cdf, mass = _quantile(components, target, steps)
+            else:
+                count = out.counts[where]
+                cdf, _, mass = mixture_tails(components, count, steps)
+            record(out, where, count, cdf, mass)

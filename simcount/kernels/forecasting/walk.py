@@ -1,20 +1,16 @@
-"""Tabulate a cdf from 0 upwards, by the ratio of successive probabilities.
+"""Step through a distribution from 0 upwards, by the ratio of successive probabilities.
 
 P(k + 1) = P(k) (rate + ratio k) / (k + 1), with rate = m / (1 + a m) and ratio = a rate.
-In a table, entry k holds P(Y < k).
 """
 
-import math
 from typing import NamedTuple
-
-import numpy as np
 
 from simcount.arrays import AnyArray, Floats, aligned_rows
 from simcount.kernels.elementary import exp, log1p
 from simcount.kernels.forecasting.parts import Components
 from simcount.kernels.jit import formula, inlined, routine
-from simcount.kernels.linalg import copy
 from simcount.kernels.tails import LANES, new_lanes
+from simcount.kernels.vectors import WIDTH, Vector, load, repeated, store, sum_of_lanes
 
 # Added at every step, because arithmetic on subnormal numbers is slow.
 _FLOOR = 1e-300
@@ -45,69 +41,55 @@ def set_rates(steps: Steps, i: int, mean: float, dispersion: float) -> None:
 
 
 @routine
-def begin(steps: Steps, components: Components) -> bool:
-    """Stand at count 0. A component whose P(0) underflows gets no mass; False if there is one."""
+def begin(steps: Steps, components: Components) -> None:
+    """Stand at count 0. A component whose P(0) underflows gets no mass, and a rate of 0."""
     mean, dispersion, weight = components
-    lost = 0
     for i in range(len(mean)):
         odds = dispersion[i] * mean[i]
         log_zero = -log1p(odds) / dispersion[i] if odds > 1e-17 else -mean[i]
         kept = log_zero > _UNDERFLOW
         steps.mass[i] = weight[i] * exp(log_zero) if kept else 0.0
         set_rates(steps, i, mean[i] if kept else 0.0, dispersion[i])
-        lost += not kept
-    return lost == 0
 
 
-@routine
-def safe_horizon(steps: Steps, components: Components) -> float:
-    """The count up to which the components that `begin` left out have no mass to speak of."""
-    horizon = np.inf
-    for i in range(len(components.mean)):
-        if steps.mass[i] == 0.0:
-            mean = components.mean[i]
-            relative_sd = math.sqrt(components.dispersion[i] + 1.0 / mean)
-            horizon = min(horizon, max(mean * exp(-11.0 * relative_sd), 64.0))
-    return horizon
+@formula
+def following(mass: Vector, rate: Vector, ratio: Vector, count: float) -> Vector:
+    """From P(count) to P(count + 1), for vectors or plain numbers."""
+    return mass * ((ratio * count + rate) * (1.0 / (count + 1.0))) + _FLOOR
+
+
+@formula
+def level_for_score(at_zero: float, tail: float) -> float:
+    """The score sums squared tails, so it is settled long before the tail itself is."""
+    return 1.0 - max(tail * (1.0 - at_zero), 1e-13)
 
 
 @inlined
-def advance(mass: Floats, rate: Floats, ratio: Floats, count: float) -> float:
-    """Step a mixture from `count` to the next. Returns the probability of that."""
-    inverse = 1.0 / (count + 1.0)
-    probability = 0.0
-    for i in range(len(mass)):
-        mass[i] = mass[i] * ((rate[i] + ratio[i] * count) * inverse) + _FLOOR
-        probability += mass[i]
-    return probability
+def mass_between(steps: Steps, start: int, stop: int) -> float:
+    mass = repeated(0.0)
+    for i in range(start, stop, WIDTH):
+        mass += load(steps.mass, i)
+    return sum_of_lanes(mass)
 
 
-@routine
-def walk_mixture(table: Floats, steps: Steps, used: int, level: float, reach: float) -> int:
-    """One row of many components. Walk to the count `reach` and the probability `level`, or to
-    the end of the table. Returns the number of counts tabulated."""
-    mass, rate, ratio = steps.mass[:used], steps.rate, steps.ratio
-    length = 1
-    while length + 1 < len(table) and (length <= reach or table[length, 0] < level):
-        table[length + 1, 0] = table[length, 0] + advance(mass, rate, ratio, length - 1.0)
-        length += 1
-    return length
+@inlined
+def walk_mixture(
+    cdf: Floats, lane: int, steps: Steps, start: int, stop: int, level: float, reach: float
+) -> int:
+    """Tabulate the mixture of a padded run of components, down one lane of `cdf`.
 
-
-@routine
-def walk_rows(table: Floats, steps: Steps, level: Floats, reach: float) -> int:
-    """The same for many rows of one component each, side by side."""
-    mass, rate, ratio, cdf = steps.mass, steps.rate, steps.ratio, steps.cdf
-    copy(cdf[: len(level)], mass)
-    for length in range(1, len(table) - 1):
-        count, inverse = length - 1.0, 1.0 / length
-        at = table[length + 1]
-        short = 0
-        for i in range(len(level)):
-            mass[i] = mass[i] * ((rate[i] + ratio[i] * count) * inverse) + _FLOOR
-            # Reading the table's previous row instead would defeat the vectorizer's alias check.
-            at[i] = cdf[i] = reached = cdf[i] + mass[i]
-            short += reached < level[i]
-        if short == 0 and length >= reach:
-            return length + 1
-    return len(table) - 1
+    It stops at the count `reach` and the probability `level`, or at the end of the table. Returns
+    the number of counts tabulated.
+    """
+    masses, rate, ratio = steps.mass, steps.rate, steps.ratio
+    cdf[1, lane] = reached = mass_between(steps, start, stop)
+    for length in range(1, len(cdf) - 1):
+        if length > reach and reached >= level:
+            return length
+        added = repeated(0.0)
+        for i in range(start, stop, WIDTH):
+            mass = following(load(masses, i), load(rate, i), load(ratio, i), length - 1.0)
+            store(masses, i, mass)
+            added += mass
+        cdf[length + 1, lane] = reached = reached + sum_of_lanes(added)
+    return len(cdf) - 1
