@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
@@ -54,3 +55,10 @@ def refuse_to_replace_theirs(paths: Collection[Path]) -> None:
             "which changed after it did. simcount never replaces such a file. Move or delete it, "
             "or write somewhere else."
         )
+
+
+def inert(text: object) -> object:
+    """Text that a spreadsheet will show, and not run as a formula. Numbers are left alone."""
+    if isinstance(text, str) and re.match(r"\s*[=+\-@]|[\t\r]", text):
+        return text if re.fullmatch(r"\s*[+-]?[\d.,]+(e[+-]?\d+)?%?\s*", text, re.I) else f"'{text}"
+    return text

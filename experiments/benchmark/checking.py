@@ -1,5 +1,6 @@
 """`assess`, `check` and the commands, each on a small and a large input."""
 
+import compileall
 import sys
 import tempfile
 from functools import partial
@@ -71,6 +72,8 @@ def assessments(rows):
 
 
 def command_line(rows):
+    # As pip does for the peers. A checkout may have no bytecode, and be unable to write any.
+    compileall.compile_dir(Path(simcount.__file__).parent, quiet=1)
     with tempfile.TemporaryDirectory() as folder:
         table(rows).to_csv(path := Path(folder, "data.csv"), index=False)
         model = "--formula", FORMULA, "--exposure", "years"

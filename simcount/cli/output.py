@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 import pandas as pd
 
-from simcount.results.tidy import inert
+from simcount.files import inert
 
 
 def results_folder(arguments: Namespace, source: Path) -> Path:

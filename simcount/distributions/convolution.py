@@ -8,7 +8,7 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft
+import scipy  # which imports its fft only on first use
 
 from simcount import limits
 from simcount.arrays import Floats, Ints
@@ -53,6 +53,7 @@ class Lattices(NamedTuple):
         if self.step > other.step:
             return self.plus(other.coarser())
         points = self.mass.shape[1] + other.mass.shape[1] - 1
+        fft = scipy.fft
         length = fft.next_fast_len(points, real=True)
         mass = fft.irfft(fft.rfft(self.mass, length) * fft.rfft(other.mass, length), length)
         both = Lattices(self.first + other.first, self.step, mass[:, :points].clip(0)).trimmed()

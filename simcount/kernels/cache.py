@@ -24,6 +24,7 @@ import numba
 import numpy as np
 import platformdirs
 from numba.core import caching, compiler, serialize
+from numba.core.runtime import rtsys
 
 from simcount.kernels.waiting import show_progress
 
@@ -41,7 +42,6 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         self._sources = [_read(module)[0] for module in sorted(imported_by(function.__module__))]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
         try:
             stored = self._path(signature, context.codegen()).read_bytes()
         except OSError:
@@ -51,6 +51,9 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
             _warn_if_not_kept()
             show_progress(self._function)
             return None
+        # numba's own cache refreshes the whole context, which imports all that compiling needs.
+        # Running needs only the symbols of its runtime.
+        rtsys.initialize(context)
         return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
 
     def save_overload(self, signature: Any, compiled: Any) -> None:

@@ -8,7 +8,7 @@ import textwrap
 import unicodedata
 from dataclasses import dataclass, field, replace
 
-from simcount.results.tidy import inert
+from simcount.files import inert
 
 MISSING = "-"
 BY_CONSTRUCTION_MARK, MEDIAN_MARK = "*", "†"

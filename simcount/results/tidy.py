@@ -1,13 +1,15 @@
 """A result as one long table."""
 
-import re
-from collections.abc import Iterator
+import csv
+import itertools
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
+from simcount.files import inert
 from simcount.results.dataset import DIMENSIONS
 from simcount.results.views import dominated, holds_by_construction, varied
 
@@ -16,44 +18,49 @@ DOMINATED = "one replicate dominates the mean; see the median"
 _TWINS = ("_mcse", "_n", "_dominance", "_replicates")
 
 
-def inert(text: object) -> object:
-    """Text that a spreadsheet will show, and not run as a formula. Numbers are left alone."""
-    if isinstance(text, str) and re.match(r"\s*[=+\-@]|[\t\r]", text):
-        return text if re.fullmatch(r"\s*[+-]?[\d.,]+(e[+-]?\d+)?%?\s*", text, re.I) else f"'{text}"
-    return text
+def _cells(result: xr.Dataset, name: str) -> Iterable[Any]:
+    """NaN is an empty cell, and so is each of a variable that is not there."""
+    if name not in result.variables:
+        return itertools.repeat("")
+    values = result.variables[name].values.ravel()
+    if values.dtype == bool:
+        values = values.astype(int)
+    return np.where(values == values, values.astype(object), "")
 
 
-def _tables(result: xr.Dataset) -> Iterator[pd.DataFrame]:
+def _notes(result: xr.Dataset, name: str) -> Iterable[str]:
+    variable = result.variables[name]
+    notes = np.full(variable.size, "", object)
+    if f"{name}_dominance" in result.variables:
+        notes[dominated(result, name).ravel()] = DOMINATED
+    if "by_construction" in variable.attrs:
+        notes[holds_by_construction(result[name]).ravel()] = BY_CONSTRUCTION
+    return notes
+
+
+def _rows(result: xr.Dataset) -> Iterator[Iterable[Any]]:
     order = [*varied(result), "variable", *(dim for dim in DIMENSIONS if dim in result.dims)]
     order = [column for column in dict.fromkeys(order) if column not in ("replicate", "table_row")]
     labels = {
-        str(dim): np.array([str(inert(v)) for v in result[dim].values.tolist()], object)
-        for dim in result.dims
-        if dim in order
+        dim: np.array([str(inert(v)) for v in result[dim].values.tolist()], object)
+        for dim in order
+        if dim in result.dims
     }
-    for name, variable in result.data_vars.items():
-        name = str(name)
+    yield [*order, "value", "mcse", "used", "note"]
+    for name in map(str, result.data_vars):
+        variable = result.variables[name]
         if name.endswith(_TWINS) or "table_row" in variable.dims:
             continue
-        shape, size = variable.shape, variable.size
-        columns: dict[str, object] = dict.fromkeys(order, "") | {"variable": name}
-        for dim, positions in zip(variable.dims, np.indices(shape, np.int32), strict=True):
-            columns[str(dim)] = labels[str(dim)][positions.ravel()]
-        twins = {"value": name, "mcse": f"{name}_mcse", "used": f"{name.removesuffix('_median')}_n"}
-        for column, twin in twins.items():
-            columns[column] = result[twin].values.ravel() if twin in result else ""
-        if variable.dtype == bool:
-            columns["value"] = variable.values.ravel().astype(int)
-        note = np.full(size, "", object)
-        if f"{name}_dominance" in result:
-            note[dominated(result, name).ravel()] = DOMINATED
-        if "by_construction" in variable.attrs:
-            note[holds_by_construction(variable).ravel()] = BY_CONSTRUCTION
-        yield pd.DataFrame(columns | {"note": note})
+        places: dict[str, Iterable[str]] = dict.fromkeys(order, itertools.repeat(""))
+        places["variable"] = itertools.repeat(name)
+        for dim, positions in zip(variable.dims, np.indices(variable.shape, np.int32), strict=True):
+            places[str(dim)] = labels[str(dim)][positions.ravel()]
+        twins = name, f"{name}_mcse", f"{name.removesuffix('_median')}_n"
+        figures = (_cells(result, twin) for twin in twins)
+        yield from zip(*places.values(), *figures, _notes(result, name), strict=False)
 
 
 def write_tidy(result: xr.Dataset, path: Path) -> None:
     """One row for each figure, with its error, the replicates used, and any caveat."""
     with path.open("w", encoding="utf-8", newline="") as file:
-        for position, table in enumerate(_tables(result)):
-            table.to_csv(file, header=position == 0, index=False, lineterminator="\n")
+        csv.writer(file, lineterminator="\n").writerows(_rows(result))
