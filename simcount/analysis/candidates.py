@@ -26,6 +26,7 @@ class Candidate:
     options: ModelOptions | None
     uses_exposure: bool = True
     own: Any = None  # a user's model, in place of the options
+    asked: bool = True  # whether the user named it
 
     @property
     def count_part(self) -> tuple[str, bool]:
@@ -97,6 +98,7 @@ def candidate_models(
 
     With `few_zeros`, the default hurdle is a constant.
     """
+    asked = given is not None
     if given is None:
         given = _WITH_RANDOM_INTERCEPT if roles.formula.grouping else DEFAULT_MODELS
     given = [given] if isinstance(given, str) else given
@@ -106,7 +108,9 @@ def candidate_models(
         if not isinstance(label, str):
             raise InputError(f"models: give {label!r} a label, in a dict.")
         try:
-            models[label] = _candidate(entry, roles, cluster, parse, few_zeros)
+            models[label] = replace(
+                _candidate(entry, roles, cluster, parse, few_zeros), asked=asked
+            )
         except InputError as error:
             raise InputError(f"models.{label}: {error}") from None
     if not models:

@@ -20,12 +20,12 @@ from simcount.analysis.measure import measure
 from simcount.analysis.measuring import by_names, categories_for, strata_in
 from simcount.analysis.observed import Roles
 from simcount.analysis.shift import shifts
+from simcount.analysis.storage import planned
 from simcount.config.models import BuiltIn, Custom, ModelOptions, parse_procedure
 from simcount.config.schema import checked
 from simcount.config.settings import SAMPLES, Measures
 from simcount.data.arguments import refuse_unless_names
 from simcount.data.columns import digest_of
-from simcount.data.design import Design
 from simcount.data.frames import as_frame, is_boolean
 from simcount.errors import InputError, listing
 from simcount.kernels.fitting.batch import STATUSES
@@ -118,7 +118,7 @@ def run_check(
     observed, scheme = hold_out.arrange(roles, frame, names)
     zeros, terms = (
         (observed.y[0, scheme.training] == 0).sum(),
-        len(Design.plan(roles.formula, observed.columns).names),
+        len(planned(roles.formula, observed.columns).columns),
     )
     if min(zeros, len(scheme.training) - zeros) < _ZEROS_PER_TERM * terms:
         models = candidate_models(candidates, roles, cluster, parse, few_zeros=True)

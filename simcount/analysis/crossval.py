@@ -16,6 +16,7 @@ from simcount.analysis.own_fit import OwnFit, as_term
 from simcount.analysis.own_procedures import refined
 from simcount.analysis.partial import ABSENT, ALL_ZERO, NO_FIT, PartialFit
 from simcount.analysis.protocols import THEIR_FAULTS, describe_failure
+from simcount.analysis.storage import planned, stored
 from simcount.arrays import Bools, Ints
 from simcount.config.models import BuiltIn, ModelOptions
 from simcount.config.population import EXPOSURE, OUTCOME
@@ -71,10 +72,15 @@ class CrossValidation:
         self.forecasts_failed = {
             label: np.zeros(len(self.procedures), np.int64) for label in self.candidates
         }
-        self.designs = {
-            label: Design.plan(one.formula, self.observed.columns)
-            for label, one in self.candidates.items()
-        }
+        self.designs: dict[str, Design] = {}
+        for label, one in self.candidates.items():
+            design = planned(one.formula, self.observed.columns)
+            try:
+                self.designs[label] = stored(design, len(self.observed), one.options, one.asked)
+            except InputError as error:
+                self.failures[label] = error
+        if not self.models:
+            raise next(iter(self.failures.values()))
         self._in_sample()
         for number, fold in enumerate(self.scheme.folds):
             self._held_out(number, fold)
@@ -112,7 +118,7 @@ class CrossValidation:
         """Models with the same count part share one."""
         alike: dict[Any, dict[str, ModelOptions]] = defaultdict(dict)
         for label, options in self.built_in.items():
-            alike[self.candidates[label].count_part][label] = options
+            alike[self.candidates[label].count_part, self.designs[label].coded][label] = options
         found: dict[str, PartialFit] = {}
         for models in alike.values():
             first = next(iter(models))

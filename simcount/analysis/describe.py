@@ -104,7 +104,7 @@ def _samples(validation: CrossValidation) -> Variables:
 
 def term_names(validation: CrossValidation) -> list[str]:
     designs = (
-        validation.designs[label] for label, one in validation.candidates.items() if one.options
+        own for label, own in validation.designs.items() if validation.candidates[label].options
     )
     names = [design.all_names for design in designs] + [
         *map(list, validation.own_estimates.values())
@@ -114,13 +114,14 @@ def term_names(validation: CrossValidation) -> list[str]:
 
 def _estimates(validation: CrossValidation) -> Variables:
     labels, names = list(validation.candidates), term_names(validation)
+    places = {name: place for place, name in enumerate(names)}
     coef, se = np.full((2, len(labels), len(names)), np.nan)
     size, ratio, loglik, sd = np.full((4, len(labels)), np.nan)
     for label in validation.built_in:
         whole, model = validation.whole[label], labels.index(label)
-        fits, fitted = whole.fits[label], [names.index(name) for name in whole.names(label)]
+        fits, fitted = whole.fits[label], [places[name] for name in whole.names(label)]
         coef[model, fitted], se[model, fitted] = fits.estimates.coef[0], fits.se[0]
-        lost = [names.index(name) for name in whole.unidentified(label)]
+        lost = [places[name] for name in whole.unidentified(label)]
         coef[model, lost] = se[model, lost] = np.nan
         parameters = stated(*fits.family_and_dispersion)
         size[model], ratio[model] = (parameters[name][0] for name in PARAMETERS)
@@ -129,7 +130,7 @@ def _estimates(validation: CrossValidation) -> Variables:
             sd[model] = fits.cluster_sd[0]
     for label, estimates in validation.own_estimates.items():
         for name, reported in estimates.items():
-            place = labels.index(label), names.index(name)
+            place = labels.index(label), places[name]
             coef[place], se[place] = reported
     effects: Variables = {}
     if not np.isnan(sd).all():

@@ -18,6 +18,7 @@ from simcount.analysis.levels import EmptyCells, fit_around_empty_cells
 from simcount.analysis.observed import GIVEN_EXPOSURE, Observed, Roles, encode
 from simcount.analysis.printing import describe_model
 from simcount.analysis.protocols import as_forecast, load
+from simcount.analysis.storage import planned, stored
 from simcount.config.models import Custom, ModelOptions, parse_procedure
 from simcount.config.schema import check_level, checked
 from simcount.data.arguments import as_array, as_whole, refuse_other_order, refuse_unless_names
@@ -31,6 +32,7 @@ from simcount.families import stated
 from simcount.inference import inference
 from simcount.inference.scarcity import too_little
 from simcount.kernels.fitting.batch import STATUSES
+from simcount.models.algebra import covariance_matrix
 from simcount.models.base import Fitted
 from simcount.models.mixed import MixedFits
 from simcount.models.rows import Rows
@@ -135,8 +137,9 @@ class Fit:
 
     @cached_property
     def cov(self) -> pd.DataFrame:
-        root = self.fits.root[0, :, : self.fits.terms]
-        return pd.DataFrame(root.T @ root, self.design.all_names, self.design.all_names)
+        names = self.design.all_names
+        limits.RESULT.check(len(names) ** 2, "cov")
+        return pd.DataFrame(covariance_matrix(self.fits.root, len(names)), names, names, copy=False)
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
         """Tests, and rate ratios exp(coef) with their intervals, by the fit's `inference`.
@@ -319,7 +322,8 @@ def fit(
     observed = roles.for_fitting(frame)
     if observed.missing:
         warnings.warn(observed.missing_note(), stacklevel=2)
-    design, learnt = Design.plan(roles.variants[0], observed.columns), Learnt()
+    design = stored(planned(roles.variants[0], observed.columns), len(observed), options)
+    learnt = Learnt()
     fits, design, empty_cells = fit_around_empty_cells(options, design, observed, learnt)
     for cells in empty_cells:
         warnings.warn(cells.note, stacklevel=2)

@@ -1,5 +1,6 @@
 """Forecasts that remember their fit."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from simcount.inference import inference
 from simcount.inference.wald import gradients_and_shares
 from simcount.models.base import Fitted
 from simcount.models.rows import Rows
+
+_GROUPS_AT_ONCE = 256
 
 
 class _KnowsItsFit(Forecast):
@@ -58,9 +61,12 @@ class FittedForecast(_KnowsItsFit):
         total.fits, total.rows, total.members = self.fits, self.rows, groups
         # The gradient of a total's log is the mean-weighted average of its rows'.
         parts = gradients_and_shares(self.fits, self.rows, groups)
-        gradients = np.concatenate([x @ shares[..., None] for x, shares in parts], axis=2)
+        errors = []
+        while some := list(itertools.islice(parts, _GROUPS_AT_ONCE)):
+            gradients = np.concatenate([x @ shares[..., None] for x, shares in some], axis=2)
+            errors.append(self.fits.log_mean_se(gradients))
         unknown = self.fits.effect_variance(self.rows, groups)
-        total._errors = np.sqrt(self.fits.log_mean_se(gradients) ** 2 + unknown)[0]
+        total._errors = np.sqrt(np.hstack(errors) ** 2 + unknown)[0]
         return total
 
     def total(self, by: ArrayLike | None = None) -> Forecast:

@@ -19,6 +19,7 @@ from simcount.distributions.mixture import single_dispersion
 from simcount.distributions.quantiles import Quantiles
 from simcount.distributions.samples import Samples
 from simcount.errors import counted
+from simcount.models.algebra import whitened
 from simcount.results.views import FORECAST, main_level, percent
 from simcount.statistics.evidence import ScoredForecast
 
@@ -123,7 +124,7 @@ def with_given_verdicts(
         if seen:
             tried = gradient[0]
         else:
-            doubt = Doubt((forecast.fits.root @ gradient)[0] * law.mean)
+            doubt = Doubt(whitened(forecast.fits.root, gradient * law.mean))
     rows = replace(rows, doubt=doubt)
     judged = Judged(law.mean[0], law.variance()[0], tried, held, _figures(result, distribution))
     own = _causes_first(Diagnosis(measures).of(rows, judged)) if law.mean.any() else []

@@ -18,9 +18,9 @@ from simcount.data.formula import Term
 from simcount.data.frames import row_name
 from simcount.data.hypotheses import owner_of
 from simcount.errors import FitError, InputError, counted, listing
-from simcount.kernels.fitting.basis import dependencies
 from simcount.kernels.fitting.batch import RANK_DEFICIENT, SEPARATED
 from simcount.models import fit_model
+from simcount.models.algebra import dependencies
 from simcount.models.base import Fitted
 from simcount.models.existence import unidentified
 

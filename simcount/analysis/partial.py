@@ -12,9 +12,9 @@ from simcount.config.models import ModelOptions
 from simcount.config.schema import checked
 from simcount.data.design import ZERO, Design
 from simcount.data.expressions import Learnt
-from simcount.kernels.fitting.basis import dependencies
 from simcount.kernels.fitting.batch import RANK_DEFICIENT, SEPARATED
 from simcount.models import fit_model
+from simcount.models.algebra import dependencies
 from simcount.models.base import Fitted
 from simcount.models.existence import find_separation, unidentified
 from simcount.models.rows import Rows
@@ -56,7 +56,9 @@ class PartialFit:
             x = rows.x[0]
             dependent, blind[ABSENT] = dependencies(x, used)
             # Separated rows are fitted by 0 in the limit, so the rest is the fit without them.
-            while separation := find_separation(x[~dependent], y[0], used):
+            while separation := find_separation(
+                x.take(np.flatnonzero(~dependent), axis=-2), y[0], used
+            ):
                 used &= ~separation.rows
                 dependent, blind[ALL_ZERO] = dependencies(x, used)
         zero_designs = {label: own.zero for label, own in designs.items() if own.zero}

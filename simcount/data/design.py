@@ -2,15 +2,16 @@
 
 import itertools
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from simcount import limits
-from simcount.arrays import Floats, aligned
+from simcount.arrays import AnyArray, Floats, aligned
+from simcount.coded import Coded, Layout
 from simcount.data.columns import CONDITION_LEVELS, Columns, Labels, as_labels
 from simcount.data.expressions import FACTOR_FUNCTIONS, Expression, Learnt
 from simcount.data.formula import Formula, Term
@@ -18,6 +19,8 @@ from simcount.errors import InputError, listing
 
 INTERCEPT = "Intercept"
 ZERO = "zero_"  # starts the name of a zero part's coefficient
+# In a coded design, a block with fewer columns than this is quicker dense.
+_FEWEST_CODED = 3
 # What a column is, whatever its spelling: its factors, each with a level or a position.
 TermKey = frozenset[tuple[str, str | int | None]]
 
@@ -75,10 +78,13 @@ class Design:
     levels: dict[str, tuple[str, ...]]  # of each labelled factor
     columns: tuple[tuple[Piece, ...], ...]
     zero: "Design | None" = None  # of a model's zero part
+    coded: bool = False  # whether its matrix holds factors as codes
 
     @classmethod
-    def plan(cls, formula: Formula, example: Columns) -> "Design":
-        """The levels are those that occur in `example`."""
+    def plan(
+        cls, formula: Formula, example: Columns, most: limits.Limit = limits.TERMS
+    ) -> "Design":
+        """The levels are those that occur in `example`. `most` limits the terms."""
         values = {key: factor.evaluate(example) for key, factor in formula.factors.items()}
         levels = {
             key: value.levels if value.levels == CONDITION_LEVELS else value.present()
@@ -105,9 +111,9 @@ class Design:
         for term, coding in _codings(formula.terms, set(levels)):
             choices = [pieces(factor, coding.get(factor.key)) for factor in term]
             where = ":".join(factor.text for factor in term)
-            limits.TERMS.check(len(columns) + math.prod(map(len, choices)), where)
+            most.check(len(columns) + math.prod(map(len, choices)), where)
             columns += [product[::-1] for product in itertools.product(*choices[::-1])]
-        zero = cls.plan(formula.zero, example) if formula.zero else None
+        zero = cls.plan(formula.zero, example, most) if formula.zero else None
         design = cls(formula, levels, tuple(columns), zero)
         if design.zero and (clashes := set(design.names) & set(design.all_names[len(columns) :])):
             raise InputError(
@@ -151,20 +157,65 @@ class Design:
             )
         return codes
 
+    @cached_property
+    def blocks(self) -> list[list[int]]:
+        """Columns that differ only in their levels, so that no row has two. Longest first."""
+        found: dict[Any, list[int]] = {}
+        for position, column in enumerate(self.columns):
+            shared = [(f.key, None if isinstance(part, str) else part) for f, part, _ in column]
+            found.setdefault(tuple(shared), []).append(position)
+        return sorted(found.values(), key=len, reverse=True)
+
+    def _product(self, pieces: Iterable[Piece], values: dict[str, Any]) -> Any:
+        product: Any = 1.0
+        for count, (factor, part, _) in enumerate(pieces):
+            value = values[factor.key]
+            if isinstance(part, str):
+                value = value == self.levels[factor.key].index(part)
+            elif part is not None:
+                value = value[part]
+            with np.errstate(all="ignore"):
+                product = product * value if count else value
+        return product
+
+    def _codes(self, block: list[int], values: dict[str, Any]) -> AnyArray:
+        """Each row's column in this block, or -1."""
+        keys = [f.key for f, part, _ in self.columns[block[0]] if isinstance(part, str)]
+        places = {key: {level: i for i, level in enumerate(self.levels[key])} for key in keys}
+        cells = [
+            [places[f.key][part] for f, part, _ in self.columns[column] if isinstance(part, str)]
+            for column in block
+        ]
+        table = np.full([len(places[key]) for key in keys], -1, np.int32)
+        table[*np.array(cells).T] = block
+        return table[*(values[key][0] for key in keys)]
+
+    def _coded_matrix(self, values: dict[str, Any], rows: int) -> Coded:
+        def numbers(pieces: Iterable[Piece]) -> Floats:
+            product = np.asarray(self._product(pieces, values), np.float64)
+            return np.broadcast_to(product, (1, rows))[0]
+
+        blocks = [block for block in self.blocks if len(block) >= _FEWEST_CODED]
+        codes = np.array([self._codes(block, values) for block in blocks], np.int32)
+        plain = np.setdiff1d(np.arange(len(self.columns)), [*itertools.chain(*blocks)])
+        levels, others = (
+            np.fromiter(itertools.chain(*some), np.int64) for some in (blocks[:1], blocks[1:])
+        )
+        columns = [numbers(self.columns[position]) for position in plain]
+        x = Coded(Layout(levels, plain, others), columns, codes.reshape(len(blocks), rows))
+        slopes = [[p for p in self.columns[b[0]] if not isinstance(p.part, str)] for b in blocks]
+        return replace(x, values=np.array([*map(numbers, slopes)])) if any(slopes) else x
+
     def matrix(self, columns: Columns, shape: tuple[int, ...], learnt: Learnt) -> Floats:
         """The design as (replicates, terms, rows). An empty `learnt` learns from these rows."""
-        limits.DESIGN.check(shape[1] * len(self.columns), "formula")
+        held = len(self.columns)
+        if self.coded:
+            held = sum(len(block) if len(block) < _FEWEST_CODED else 1 for block in self.blocks)
+        limits.DESIGN.check(shape[1] * held, "formula")
         values = {key: self._value(f, columns, learnt) for key, f in self.formula.factors.items()}
+        if self.coded:
+            return self._coded_matrix(values, shape[1]).as_array
         x = aligned(shape[0], len(self.columns), shape[1])
         for position, column in enumerate(self.columns):
-            product: Any = 1.0
-            for count, (factor, part, _) in enumerate(column):
-                value = values[factor.key]
-                if isinstance(part, str):
-                    value = value == self.levels[factor.key].index(part)
-                elif part is not None:
-                    value = value[part]
-                with np.errstate(all="ignore"):
-                    product = product * value if count else value
-            x[:, position] = product
+            x[:, position] = self._product(column, values)
         return x

@@ -19,9 +19,11 @@ from simcount.diagnosis.evidence import Data, Judged
 from simcount.diagnosis.finding import NOTE, USUAL, Budget, Finding, found, note
 from simcount.diagnosis.influence import influential_rows
 from simcount.diagnosis.mean import Repair, repair_mean
+from simcount.diagnosis.span import orthonormal
 from simcount.diagnosis.terms import Term, candidate_terms
-from simcount.diagnosis.working import WorkingModel, orthonormal
+from simcount.diagnosis.working import WorkingModel
 from simcount.errors import counted
+from simcount.models.algebra import with_columns
 from simcount.models.rows import Rows
 
 _FEWEST_ROWS, _FEWEST_EVENTS = 30, 20
@@ -94,7 +96,7 @@ def _repaired_rows(judged: Judged, repair: Repair) -> Rows:
     if len(added):
         weight = working.kept.astype(np.float64)
         added = orthonormal(added, weight, orthonormal(rows.x[0], weight))
-        rows = replace(rows, x=np.concatenate([rows.x, added[None]], axis=1))
+        rows = replace(rows, x=with_columns(rows.x, added))
     return rows if working.kept.all() else rows.subset(np.flatnonzero(working.kept))
 
 
@@ -127,7 +129,7 @@ class Diagnosis:
     ) -> list[Finding]:
         assert judged.fits
         rows, y = _repaired_rows(judged, repair), repair.working.data.y[None, repair.working.kept]
-        key = rows.x.shape, rows.x.sum(axis=2).round(6).tobytes()
+        key = rows.x.shape, (rows.x @ np.ones((*y.shape, 1))).round(6).tobytes()
         rivals = self._rivals.setdefault(key, Rivals(y))
         if rows is judged.fits.rows and rows.cluster is None:
             rivals.remember(judged.fits)

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from simcount.arrays import Floats, Ints
+from simcount.diagnosis.span import squared_sums
 
 _LONGEST_MEMORY = 0.97
 _FEWEST_TIMES, _FEWEST_ABOVE = 12, 3
@@ -28,11 +29,11 @@ def _sums(codes: Ints, values: Floats) -> Floats:
 
 
 def within_units(
-    codes: Ints, weight: Floats, scores: Floats, basis: Floats, contrast: Floats
+    codes: Ints, weight: Floats, scores: Floats, bases: list[Floats], contrast: Floats
 ) -> Inflation:
-    """For the sum of contrast * score. The rows of `basis` are orthonormal, and were fitted."""
+    """For the sum of contrast * score. Together the bases are orthonormal, and were fitted."""
     information = _sums(codes, weight).clip(1e-300)
-    leverage = sum(_sums(codes, weight * column) ** 2 for column in basis) / information
+    leverage = sum(squared_sums(basis, codes, weight) for basis in bases) / information
     left = np.where(information > 1e-300, 1 - leverage, 0).clip(0)
     pairs = information - _sums(codes, weight**2) / information
     if left.sum() < 0.5 or left @ pairs < 1e-9 * weight.sum():

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from simcount.arrays import Floats
+from simcount.coded.matrix import Coded, too_many_levels
 from simcount.config.models import ModelOptions
 from simcount.config.schema import checked
 from simcount.config.settings import Measures
@@ -54,8 +55,19 @@ class Rivals:
             rows = replace(rows, z=np.ones((1, 1, rows.x.shape[2])))
         key = options, float(rows.exposure.sum())
         if key not in self.known:
+            if isinstance(rows.x, Coded) and not options.has_one_size:
+                rows = self._with_dense_columns(rows, rows.x, options)
             self.known[key] = fit_model(options, replace(rows, cluster=None), self.y)
         return self.known[key] if self.known[key].valid[0] else None
+
+    def _with_dense_columns(self, rows: Rows, x: Coded, options: ModelOptions) -> Rows:
+        """Where they would cost too much, the means keep the shape that a plain fit gives them.
+        The rival then gains less than it could, and never more."""
+        if not too_many_levels(len(x.layout.levels), x.layout.terms, x.rows):
+            return replace(rows, x=np.asarray(x))
+        plain = self.fit({"family": "negbin" if options.estimates_size else "poisson"}, rows)
+        mean = plain.fitted if plain else rows.exposure
+        return replace(rows, x=np.ones((1, 1, x.rows)), exposure=mean)
 
 
 def family_of(options: ModelOptions) -> dict[str, Any]:
@@ -205,14 +217,16 @@ def distribution_faults(
                 # Exact for a parameter at its boundary, and a bound for a rival of equal size.
                 p_value = float(ndtr(_doubt(fits) - np.sqrt(2 * max(gain, 0) / scale)))
                 if p_value < budget.level(change.weight):
-                    gains.append(
-                        (gain - rival.terms - rival.options.estimates_size, change, rival, p_value)
-                    )
+                    added = rival.terms - rival.rows.x.shape[1] + rival.options.estimates_size
+                    gains.append((gain - added, change, rival, p_value))
         if not gains:
             break
         _, change, rival, p_value = max(gains, key=lambda entry: entry[0])
         if change.kind not in [finding.kind for finding in findings]:
             findings.append(_worded(change, fits, rival, p_value))
+        if rival.rows.x.shape[1] < rows.x.shape[1]:
+            # Its means were held, so what it leaves unexplained need not be another fault.
+            return findings
         if rival.options.estimates_size and rows is not marginal:
             rows = marginal
             fits = rivals.fit(change.family, rows)

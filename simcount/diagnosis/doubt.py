@@ -35,7 +35,7 @@ class Doubt:
 
     def inflation(self, loads: Floats) -> Inflation:
         """For one such sum, which has variance 1 if the rows are independent."""
-        variance = float(((self.moves @ loads) ** 2).sum())
+        variance = float(((self.moves @ loads[:, None]) ** 2).sum())
         if not self.drawn:
             return Inflation(variance, np.inf)
         return Inflation(max(variance - 1, 0), len(self.moves) - 1)

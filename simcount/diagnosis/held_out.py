@@ -50,7 +50,7 @@ def _tested(judged: Judged, test: str) -> tuple[float, float]:
 def total_fault(working: WorkingModel, judged: Judged, budget: Budget) -> Iterator[Finding]:
     """With the variance and the dependence that the residuals show."""
     data, held = working.data, judged.held_out
-    fitted, new = judged.gradient[:0], np.ones(data.y.shape)
+    fitted, new = np.empty((0, len(data.y))), np.ones(data.y.shape)
     if data.is_test is not None:
         fitted, new = judged.gradient, data.is_test.astype(np.float64)
     verdict = replace(working, mean=judged.mean.clip(1e-12), columns=fitted).test(new[None])

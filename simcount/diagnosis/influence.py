@@ -8,6 +8,7 @@ from simcount.arrays import Bools, Ints
 from simcount.data.frames import row_name
 from simcount.diagnosis.evidence import Judged
 from simcount.diagnosis.finding import USUAL, Budget, Finding, found
+from simcount.diagnosis.span import leverages
 from simcount.diagnosis.working import WorkingModel
 from simcount.distributions.mixture import Mixture
 
@@ -44,7 +45,7 @@ def influential_rows(working: WorkingModel, judged: Judged, budget: Budget) -> I
     held, data = judged.held_out, working.data
     y, mean, inverse_size = data.y[held.positions], held.mean, working.inverse_size[held.positions]
     # Cook's distance, from the error of a forecast that did not see the row.
-    leverage = (working.weight * (working.basis**2).sum(axis=0))[held.positions]
+    leverage = leverages(working.basis, working.weight)[held.positions]
     surprise = (y - mean) ** 2 / (mean * (1 + inverse_size * mean)).clip(1e-300)
     sway = np.maximum(
         np.sqrt(leverage * surprise) / _STANDARD_ERRORS,

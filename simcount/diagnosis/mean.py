@@ -7,8 +7,9 @@ import numpy as np
 from simcount.arrays import Bools, Floats, dense
 from simcount.data.columns import Labels
 from simcount.diagnosis.finding import NOTE, Budget, Finding, amount, found, note
+from simcount.diagnosis.span import orthonormal
 from simcount.diagnosis.terms import Term, indicators, single_levels, spline
-from simcount.diagnosis.working import Verdict, WorkingModel, orthonormal
+from simcount.diagnosis.working import Verdict, WorkingModel
 from simcount.errors import counted
 
 _MOST_FAULTS = 4

@@ -11,31 +11,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from simcount.arrays import Bools, Floats
+from simcount.arrays import Bools, Floats, dense
 from simcount.diagnosis.dependence import Inflation, over_time, within_units
 from simcount.diagnosis.evidence import Data, Judged
+from simcount.diagnosis.span import independent, orthonormal
 from simcount.inference.wald import joint_p_value
 from simcount.kernels.fitting.batch import BOUNDARY
+from simcount.models.algebra import with_columns
 from simcount.models.fits import estimate
 
 # A first look that gives a larger p-value than this is not worth refining.
 _PROMISING = 0.1
-
-
-def orthonormal(columns: Floats, weight: Floats, basis: Floats | None = None) -> Floats:
-    """What each column adds to the basis and to those before it, with unit weighted length.
-
-    Columns that add nothing are left out.
-    """
-    before = np.einsum("ci,ci,i->c", columns, columns, weight)
-    if basis is not None:
-        columns = columns - ((columns * weight) @ basis.T) @ basis
-    gram, recipe = (columns * weight) @ columns.T, np.empty((0, len(columns)))
-    for step, length in zip(np.eye(len(columns)), before, strict=True):
-        step = step - (recipe @ gram @ step) @ recipe
-        if (left := step @ gram @ step) > 1e-9 * length > 0:
-            recipe = np.vstack([recipe, step / np.sqrt(left)])
-    return recipe @ columns
 
 
 def saddlepoint(total: float, loads: Floats, mean: Floats, inverse_size: Floats) -> float:
@@ -86,7 +72,7 @@ class WorkingModel:
         mean, columns = judged.mean.clip(1e-12), judged.gradient
         if data.is_test is not None:
             # Whether the two parts differ in level is the total's business.
-            columns = np.vstack([columns, data.is_test])
+            columns = with_columns(columns, dense(data.is_test[None]))
         own = ((judged.variance - mean) / mean**2).clip(0)
         start = cls(data, mean, columns, own, 0.0, judged.mean > 0)
         return start.refitted() or start
@@ -95,9 +81,9 @@ class WorkingModel:
         self, more: Floats | None = None, without: Bools | None = None
     ) -> "WorkingModel | None":
         """With more columns, or without some rows. None if that has no estimate."""
-        columns = self.columns if more is None else np.vstack([self.columns, more])
+        columns = self.columns if more is None else with_columns(self.columns, more)
         kept = self.kept if without is None else self.kept & ~without
-        x = orthonormal(columns, np.minimum(self.mean, 1) * kept)
+        x = independent(columns, np.minimum(self.mean, 1) * kept)
         y, offset = self.data.y * kept, self.mean * kept
         found = estimate(x[None], y[None], offset[None], np.array([np.nan]))
         if found.status[0] > BOUNDARY:
@@ -136,14 +122,14 @@ class WorkingModel:
         noise = shares**2 @ (squares - 1) ** 2
         return 1 + max(float(excess - noise / excess), 0.0) if excess > 0 else 1.0
 
-    def _dependence(self, contrast: Floats, basis: Floats, left: Floats) -> list[Inflation]:
+    def _dependence(self, contrast: Floats, bases: list[Floats], left: Floats) -> list[Inflation]:
         data, found = self.data, []
         if data.doubt:
             found.append(data.doubt.inflation(contrast * self.weight / self.mean))
         if data.cluster is not None:
-            found.append(within_units(data.cluster, self.weight, left, basis, contrast))
+            found.append(within_units(data.cluster, self.weight, left, bases, contrast))
         if data.time is not None:
-            found.append(within_units(data.time.codes, self.weight, left, basis, contrast))
+            found.append(within_units(data.time.codes, self.weight, left, bases, contrast))
             found.append(over_time(data.time.codes, self.weight, left, contrast))
         return found
 
@@ -161,7 +147,7 @@ class WorkingModel:
         if (p_value := chdtrc(tested, 1.5 * totals @ totals)) > _PROMISING:
             return Verdict(p_value, -np.log(p_value), change)
 
-        fitted, left = np.vstack([self.basis, contrasts]), self.scores - self.weight * change
+        fitted, left = [self.basis, contrasts], self.scores - self.weight * change
         plain = statistic = inverse_degrees = 0.0
         for total, contrast in zip(totals, contrasts, strict=True):
             z = saddlepoint(total, contrast * self.weight / self.mean, self.mean, self.inverse_size)

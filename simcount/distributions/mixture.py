@@ -37,8 +37,6 @@ def draw_counts(rng: np.random.Generator, mean: Floats, dispersion: Floats | flo
 @dataclass
 class Mixture(Surveyed):
     parts: Mixtures
-    # (replicates, terms, terms): a row's spread is the length of root @ basis.
-    root: Floats | None = None
     dependence: Dependence | None = None
 
     def __post_init__(self) -> None:
@@ -112,10 +110,9 @@ class Mixture(Surveyed):
         for replicate, one in enumerate(map(Mixtures._make, zip(*self.parts, strict=True))):
             node = rng.choice(len(one.weight), size, p=one.weight)
             mean, shift = np.broadcast_to(one.mean, (size, len(one.mean))), one.shift.T[node]
-            if self.root is not None:
-                shift += rng.standard_normal(shift.shape) @ self.root[replicate]
             if shift.size:
-                mean = mean * np.exp(np.minimum(shift @ one.basis, 600))
+                moves = shift @ one.basis + self.shared_errors(rng, replicate, size)
+                mean = mean * np.exp(np.minimum(moves, 600))
             dispersion = one.dispersion[node, None] + one.row_dispersion
             if one.node_spread.any():
                 mean = mean * np.exp(
@@ -126,6 +123,10 @@ class Mixture(Surveyed):
                 mean = mean * effect
             out[:, replicate] = draw_counts(rng, mean, dispersion)
         return out
+
+    def shared_errors(self, rng: np.random.Generator, replicate: int, size: int) -> Floats | float:
+        """Draws, as (size, rows), of the errors in the log means that their spread stands for."""
+        return 0.0
 
     @property
     def nodes(self) -> int:

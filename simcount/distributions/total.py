@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy.special import ndtr
@@ -80,8 +80,8 @@ class Total(SumOfRows):
         self._groups = [np.ones(parts.mean.shape, bool)] if groups is None else groups
         self.mean = group_sums(parts.mean, self._groups)
 
-    def shared_nodes(self, parts: Mixtures) -> tuple[Mixtures, Floats]:
-        """Nodes that all of a group's rows share, and the dependence within clusters at each."""
+    def shared_nodes(self, parts: Mixtures, rows: Ints) -> tuple[Mixtures, Floats]:
+        """Nodes that all of these rows share, and the dependence within clusters at each."""
         strength = self._dependence.strength[:, None] if self._dependence else 0.0
         return parts, strength + np.zeros(parts.weight.shape)
 
@@ -94,7 +94,7 @@ class Total(SumOfRows):
             rows = np.flatnonzero(rows.any(axis=0)) if rows.any() else np.arange(1)
         if len(rows) < parts.mean.shape[1]:
             parts = _rows_of(parts, rows)
-        parts, strength = self.shared_nodes(parts)
+        parts, strength = self.shared_nodes(parts, cast(Ints, rows))
         everyone = np.arange(len(parts.mean))
         if self._dependence is None:
             yield everyone, parts, Clusters(np.empty(0, np.int64), strength)

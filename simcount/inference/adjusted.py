@@ -5,14 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtr
 
+from simcount import limits
 from simcount.arrays import Floats
-from simcount.inference.components import for_coefficients, quadratic
+from simcount.inference.components import for_coefficients
 from simcount.inference.error import SamplingError
 from simcount.inference.sandwich import trust
 from simcount.inference.wald import Inference, joint_p_value, squared_length
-from simcount.kernels.design import means
-from simcount.models.covariance import log_mean_variance
+from simcount.models.algebra import log_mean_variance, means, quadratic, without_terms
 from simcount.models.fits import Fits, estimate
+
+_MOST_AVERAGED = 100
 
 
 def _fit_and_expected_gain(fits: Fits, x: Floats, dispersion: Floats) -> tuple[Floats, Floats]:
@@ -54,7 +56,7 @@ class Adjusted(Inference):
         """At the typical dispersion, with Bartlett's correction."""
         x, dispersion = self.fits.rows.x, self._error.components.typical[1]
         whole, gain = _fit_and_expected_gain(self.fits, x, dispersion)
-        null, null_gain = _fit_and_expected_gain(self.fits, np.delete(x, terms, axis=1), dispersion)
+        null, null_gain = _fit_and_expected_gain(self.fits, without_terms(x, terms), dispersion)
         return (whole - null) / (1 + (gain - null_gain).clip(0) / len(terms))
 
     def joint(self, terms: Sequence[int]) -> tuple[Floats, Floats]:
@@ -62,12 +64,16 @@ class Adjusted(Inference):
         if tested == 1:
             z = self.deviates(self.coefficients[..., terms], np.zeros((len(fits), 1)))[:, 0]
             return z**2, 2 * ndtr(-np.abs(z))
+        plain = fits.options.covariance in ("model", "observed") and fits.rows.cluster is None
+        by_likelihood = plain and not fits.options.firth
+        # The likelihood ratio needs only the contrasts' average scale, which some of them show.
+        spanned = terms[:: 1 + tested // _MOST_AVERAGED] if by_likelihood else terms
+        limits.SQUARE.check(len(spanned), "A Wald test")
         # Uncorrelated contrasts that span the hypothesis, so that its coding does not matter.
-        contrasts, triangle = np.linalg.qr(fits.estimates.root[..., terms])
+        contrasts, triangle = np.linalg.qr(fits.estimates.root[..., spanned])
         _, squared_scales, degrees = error.uncertainty(contrasts)
         scale, degrees = squared_scales.mean(axis=1), 1 / (1 / degrees).mean(axis=1)
-        plain = fits.options.covariance in ("model", "observed") and fits.rows.cluster is None
-        if plain and not fits.options.firth:
+        if by_likelihood:
             statistic = self._likelihood_ratio(terms) / scale
             return statistic, joint_p_value(statistic, tested, degrees)
 
@@ -77,7 +83,7 @@ class Adjusted(Inference):
         values = np.linalg.solve(triangle.swapaxes(1, 2), fits.estimates.coef[:, terms, None])
         covariance = between(error.covariance) * scale[:, None, None]
         if error.sandwich:
-            own = error.sandwich_degrees(contrasts, error.influence(contrasts)).mean(axis=1)
+            own = error.sandwich_degrees(contrasts).mean(axis=1)
             weight = trust(own, tested)
             expected = quadratic(error.sandwich.expected, contrasts).sum(axis=1).clip(1e-150)
             unshrunk = quadratic(error.covariance, contrasts).sum(axis=1) / expected

@@ -11,6 +11,7 @@ from scipy.special import chdtri, ndtr
 from simcount.arrays import Floats
 from simcount.config.models import ModelOptions
 from simcount.inference.size import Posterior, rows_and_spare, size_posterior, typical_mean
+from simcount.models.algebra import cross_product, sums_within, whitened
 from simcount.models.fits import Fits
 from simcount.models.rows import Rows, sum_by
 
@@ -31,7 +32,7 @@ class _LinearMixedModel:
         assert fits.rows.cluster is not None
         self._fits, self._cluster = fits, fits.rows.cluster
         self._slots = int(self._cluster.max()) + 1
-        self._x = fits.estimates.root @ fits.rows.x
+        self._x = whitened(fits.estimates.root, fits.rows.x)
         self.variance = np.log1p(fits.dependence)[:, None]
         observed, expected = (self._sums(values) for values in (fits.y, fits.fitted))
         self.effects = np.log((1 + self.variance * observed) / (1 + self.variance * expected))
@@ -55,12 +56,12 @@ class _LinearMixedModel:
         weight = mean * share
         response = weight * (self._moved + self._by_row(self.effects)) + (y - mean) * share
         information, totals = self._sums(weight), self._sums(response)
-        terms = self._sums(x.swapaxes(0, 1) * weight).swapaxes(0, 1)
+        terms = sums_within(self._cluster, x, weight)
 
         # Generalized least squares, with the effects absorbed.
         kept = 1 / (1 + self.variance * information)
         absorbed = terms * (self.variance * kept)[:, None]
-        normal = (x * weight[:, None]) @ x.swapaxes(1, 2) - absorbed @ terms.swapaxes(1, 2)
+        normal = np.asarray(cross_product(x, weight)) - absorbed @ terms.swapaxes(1, 2)
         inverse = np.linalg.inv(normal + 1e-12 * np.eye(x.shape[1]))
         move = (inverse @ (x @ response[..., None] - absorbed @ totals[..., None])).swapaxes(1, 2)
         residuals = kept * (totals - (move @ terms)[:, 0])

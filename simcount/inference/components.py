@@ -5,7 +5,6 @@ or a row and itself. The variance of any contrast is then P + a Q + t S. Here a 
 as known: they have a joint posterior, held as nodes.
 """
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -14,22 +13,9 @@ from simcount.arrays import Floats
 from simcount.config.models import ModelOptions
 from simcount.inference.clusters import variance_components
 from simcount.inference.size import Posterior, size_posterior, typical_mean
+from simcount.models.algebra import gram, stacked, sums_within, variances_under
 from simcount.models.fits import Fits
 from simcount.models.rows import Rows, sum_by
-
-_TILE = 4096
-
-
-def tiles(root: Floats, x: Floats) -> Iterator[tuple[slice, Floats]]:
-    """root @ x, a few rows at a time so that a large design is not copied."""
-    for start in range(0, x.shape[2], _TILE):
-        rows = slice(start, start + _TILE)
-        yield rows, root @ x[..., rows]
-
-
-def quadratic(matrix: Floats, vectors: Floats) -> Floats:
-    """v' M v for each column."""
-    return np.einsum("...ti,...ti->...i", matrix @ vectors, vectors)
 
 
 def _posteriors(fits: Fits, free_size: bool) -> tuple[Posterior, Posterior, Floats]:
@@ -92,10 +78,7 @@ class Components:
 
     def gram(self, weights: Floats) -> Floats:
         """The sum over training rows of weight * x x'."""
-        total = np.zeros(weights.shape[:-2] + self.fits.root.shape)
-        for rows, x in tiles(self.fits.estimates.root, self.fits.rows.x):
-            total += (x * weights[..., None, rows]) @ x.swapaxes(1, 2)
-        return total
+        return gram(self.fits.estimates.root, self.fits.rows.x, weights)
 
     def cluster_totals(self, values: Floats) -> Floats:
         cluster = self.fits.rows.cluster
@@ -104,8 +87,9 @@ class Components:
 
     def cluster_sums(self, weights: Floats) -> Floats:
         """Each cluster's sum of weight * x, as (replicates, terms, clusters)."""
-        sums = [self.cluster_totals(term * weights) for term in self.fits.rows.x.swapaxes(0, 1)]
-        return self.fits.estimates.root @ np.stack(sums, axis=1)
+        rows = self.fits.rows
+        assert rows.cluster is not None
+        return self.fits.estimates.root @ sums_within(rows.cluster, rows.x, weights)
 
     @cached_property
     def row_weights(self) -> Floats:
@@ -119,12 +103,11 @@ class Components:
     @cached_property
     def matrices(self) -> Floats:
         """Of P, Q and S, as (3, replicates, terms, terms)."""
-        matrices = np.zeros((3, *self.fits.root.shape))
-        matrices[:2] = self.gram(self.row_weights)
-        if self.fits.rows.cluster is not None:
-            sums = self.cluster_sums(self.fits.weight)
-            matrices[2] = sums @ sums.swapaxes(1, 2)
-        return matrices
+        by_row = self.gram(self.row_weights)
+        if self.fits.rows.cluster is None:
+            return stacked([by_row[0], by_row[1], 0 * by_row[0]])
+        sums = self.cluster_sums(self.fits.weight)
+        return stacked([by_row[0], by_row[1], sums @ sums.swapaxes(1, 2)])
 
     @cached_property
     def covariance(self) -> Floats:
@@ -138,13 +121,12 @@ class Components:
         weight = self.fits.fitted / (1 + dispersion.clip(1e-8) * self.fits.fitted)
         sums = self.cluster_sums(weight)
         absorbed = sums * (dependence / (1 + dependence * self.cluster_totals(weight)))[:, None]
-        return np.linalg.inv(self.gram(weight) - absorbed @ sums.swapaxes(1, 2))
+        return np.linalg.inv(np.asarray(self.gram(weight)) - absorbed @ sums.swapaxes(1, 2))
 
     def variances(self, x: Floats, matrix: Floats | None = None) -> Floats:
         """Of each row's log mean, or its part under another matrix."""
         matrix = self.covariance if matrix is None else matrix
-        pieces = tiles(self.fits.estimates.root, x)
-        return np.concatenate([quadratic(matrix, whitened) for _, whitened in pieces], axis=-1)
+        return variances_under(matrix, self.fits.estimates.root, x)
 
 
 def for_forecasts(fits: Fits) -> Components:

@@ -14,16 +14,19 @@ import numpy as np
 from scipy.special import digamma, stdtrit, zeta
 
 from simcount.arrays import Floats, Ints
-from simcount.inference.components import Components, for_forecasts, quadratic
+from simcount.coded import Coded
+from simcount.inference.components import Components, for_forecasts
 from simcount.inference.sandwich import Sandwich, trust
 from simcount.inference.size import rows_and_spare
 from simcount.inference.wald import normal_score
+from simcount.models.algebra import cubes, quadratic, rows_at, squared_lengths, whitened
 from simcount.models.fits import Fits
 from simcount.models.rows import sum_by
 
 # Skewness and the evenness of clusters need only be rough, so a sample of the rows supplies them.
 _SAMPLED_ROWS, _SAMPLED_PER_TERM = 1000, 20
 _ROWS_COMPARED = 16
+_CODED_AT_ONCE = 2**17
 # Beyond this many standard deviations three cumulants say little, so the bending stops.
 _BENT = 3.0
 _TINY = 1e-150
@@ -134,7 +137,7 @@ class SamplingError:
         most = max(_SAMPLED_ROWS, _SAMPLED_PER_TERM * fits.root.shape[1])
         if fits.y.shape[1] <= most:
             rows = np.broadcast_to(np.arange(fits.y.shape[1]), fits.y.shape)
-            return _Sample(rows, fits.estimates.root @ fits.rows.x, np.ones(rows.shape))
+            return _Sample(rows, whitened(fits.estimates.root, fits.rows.x), np.ones(rows.shape))
         bearing = fits.weight * self._levels[0] ** 1.5
         bearing /= bearing.sum(axis=1, keepdims=True)
         # Rows of like variance are neighbours, so each level of a factor gets its due.
@@ -144,7 +147,7 @@ class SamplingError:
         rows = np.stack(
             [own[ends.searchsorted(marks)] for own, ends in zip(order, reached, strict=True)]
         )
-        x = fits.estimates.root @ np.take_along_axis(fits.rows.x, rows[:, None], axis=2)
+        x = whitened(fits.estimates.root, rows_at(fits.rows.x, rows))
         return _Sample(rows, x, 1 / (most * np.take_along_axis(bearing, rows, axis=1)))
 
     def _sampled(self, values: Floats) -> Floats:
@@ -190,22 +193,19 @@ class SamplingError:
         pull = self._pull(variance - poisson if self.fits.options.firth else variance)
         return -(pull @ self.fits.estimates.root @ x)[:, 0] / 2
 
-    def sandwich_degrees(self, contrasts: Floats, influence: Floats) -> Floats:
+    def sandwich_degrees(self, contrasts: Floats) -> Floats:
         """Satterthwaite's: the even clusters that would bear as these do, less what is fitted."""
         assert self.sandwich
         codes = np.take_along_axis(self.sandwich.cluster, self._sample.rows, axis=1)
         codes = np.unique(codes, return_inverse=True)[1].reshape(codes.shape)
-        moves = influence.swapaxes(0, 1)
+        # How far each sampled row's score moves each contrast.
+        moves = (contrasts.swapaxes(1, 2) @ self._sample.x).swapaxes(0, 1)
         own = sum_by(codes, moves**2 * self._sampled(self.sandwich.row_variance), codes.max() + 1)
         shared = sum_by(codes, moves * self._sampled(self.fits.weight), codes.max() + 1)
         parts = own + self.sandwich.dependence * shared**2
         even = (parts.sum(axis=2) ** 2 / (parts**2).sum(axis=2).clip(1e-300)).T
         whole = quadratic(self.components.covariance, contrasts).clip(_TINY)
         return even * (quadratic(self.sandwich.expected, contrasts) / whole).clip(0)
-
-    def influence(self, contrasts: Floats) -> Floats:
-        """How far a sampled row's score moves each contrast: (replicates, contrasts, sampled)."""
-        return contrasts.swapaxes(1, 2) @ self._sample.x
 
     def uncertainty(self, contrasts: Floats) -> tuple[Floats, Floats, Floats]:
         """How the first-order variance moves over the posterior, as ratios to its typical value:
@@ -224,15 +224,13 @@ class SamplingError:
         degrees = 1 + 2 / spread.clip(1e-12)
         return ratios, np.exp(center + digamma(degrees / 2) - np.log(degrees / 2)), degrees
 
-    def _error(
-        self, contrasts: Floats, influence: Floats, shift: Floats, variance: Floats, third: Floats
-    ) -> Error:
+    def _error(self, contrasts: Floats, shift: Floats, variance: Floats, third: Floats) -> Error:
         """From cumulants at the typical dispersion, allow for its not being known."""
         variance = variance.clip(_TINY)
         skewness = third / variance / np.sqrt(variance)
         ratios, squared_scale, degrees = self.uncertainty(contrasts)
         if self.sandwich:
-            own = self.sandwich_degrees(contrasts, influence)
+            own = self.sandwich_degrees(contrasts)
             weight = trust(own)
             shown = quadratic(self.sandwich.observed, contrasts)
             shown /= quadratic(self.sandwich.expected, contrasts).clip(_TINY)
@@ -249,44 +247,38 @@ class SamplingError:
         scale = np.sqrt(variance * squared_scale)
         return Error(shift, scale, skewness, degrees, variance[..., None] * ratios)
 
-    def _cubes(
-        self, contrasts: Floats, influence: Floats, *values: Floats
-    ) -> tuple[Floats, Floats]:
+    def _cubes(self, contrasts: Floats, *values: Floats) -> tuple[Floats, Floats]:
         """A contrast's first-order variance, and its third-order sums over the training rows."""
         variance = quadratic(self.components.covariance, contrasts).clip(_TINY) * self._quasi
-        inflation = variance / (contrasts**2).sum(axis=1).clip(_TINY)
+        inflation = variance / squared_lengths(contrasts).clip(_TINY)
         weights = np.stack([self._sampled(self.fits.weight * value) for value in values], axis=2)
-        sums = (influence * influence * influence) @ weights
+        sums = cubes(contrasts, self._sample.x, weights)
         return variance, np.moveaxis(sums, 2, 0) * inflation**2
 
     def of_contrasts(self, contrasts: Floats) -> Error:
-        fits = self.fits
-        step = max(1, 2**21 // self._sample.rows.size)
-        parts = [
-            self._of_whitened(fits.estimates.root @ contrasts[..., start : start + step])
-            for start in range(0, contrasts.shape[2], step)
-        ]
+        # A sandwich needs each sampled row's influence on each contrast, whatever the design.
+        coded = isinstance(contrasts, Coded) and not self.sandwich
+        step, parts = _CODED_AT_ONCE if coded else max(1, 2**21 // self._sample.rows.size), []
+        for start in range(0, contrasts.shape[2], step):
+            some = contrasts[..., start : start + step]
+            some = whitened(self.fits.estimates.root, some if coded else np.asarray(some))
+            parts.append(self._of_whitened(some))
         return Error(*(np.concatenate(values, axis=1) for values in zip(*parts, strict=True)))
 
     def _of_whitened(self, contrasts: Floats) -> Error:
-        influence, (level, poisson) = self.influence(contrasts), self._levels
-        first, (third, counting) = self._cubes(
-            contrasts, influence, self._level_ratios[2], poisson / level
-        )
+        level, poisson = self._levels
+        first, (third, counting) = self._cubes(contrasts, self._level_ratios[2], poisson / level)
         # A Poisson estimate's error goes with its own standard error, which undoes some bias.
         shift = (self._pulls[0] @ contrasts)[:, 0] - counting / (2 * first)
-        return self._error(
-            contrasts, influence, shift, quadratic(self.covariance, contrasts), third
-        )
+        return self._error(contrasts, shift, quadratic(self.covariance, contrasts), third)
 
     @cached_property
     def _unlike_a_factor(self) -> Floats:
         """0 where a row's log mean rests on its own level alone, and near 1 where on all rows."""
         x = self._sample.x
-        some = x[..., :: max(1, x.shape[2] // _ROWS_COMPARED)]
-        influence = self.influence(some)
-        cubes = (influence * influence * influence) @ self._sampled(self.fits.weight)[..., None]
-        alike = cubes.sum(axis=1) / ((some**2).sum(axis=1) ** 2).sum(axis=1, keepdims=True)
+        some = np.asarray(x[..., :: max(1, x.shape[2] // _ROWS_COMPARED)])
+        sums = cubes(some, x, self._sampled(self.fits.weight)[..., None])
+        alike = sums.sum(axis=1) / ((some**2).sum(axis=1) ** 2).sum(axis=1, keepdims=True)
         return (1 - alike).clip(0, 1)
 
     def _beyond_first_order(
@@ -304,9 +296,8 @@ class SamplingError:
         """
         root, (level, poisson) = self.fits.estimates.root, self._levels
         gradient = root @ (x @ shares[..., None])
-        influence = self.influence(gradient)
         first, (third, counting) = self._cubes(
-            gradient, influence, (self._parts[1] - poisson) / level, poisson / level
+            gradient, (self._parts[1] - poisson) / level, poisson / level
         )
         # Each row's error is the total's, and a part that leaves the total as it is.
         towards = root.swapaxes(1, 2) @ (self.components.covariance @ gradient)
@@ -334,7 +325,7 @@ class SamplingError:
         bias, second = bias + beyond, second + beyond**2
         # So large a correction cannot be trusted, and would leave the estimate outside.
         bias = bias.clip(-np.sqrt(second), np.sqrt(second))
-        return self._error(gradient, influence, mean + bias, second, third), evenness
+        return self._error(gradient, mean + bias, second, third), evenness
 
 
 def error_of_forecasts(fits: Fits) -> SamplingError:

@@ -11,7 +11,7 @@ from simcount.arrays import Floats
 from simcount.inference.wald import Inference, squared_length
 from simcount.kernels.design import means
 from simcount.kernels.forecasting.single import log_pmfs
-from simcount.models.covariance import log_mean_variance
+from simcount.models.algebra import log_mean_variance
 from simcount.models.fits import Fits, estimate
 from simcount.models.rows import sum_by
 

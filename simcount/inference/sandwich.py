@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from simcount.arrays import Floats, Ints
+from simcount.coded import Coded, Whitened
 from simcount.inference.components import Components
 
 _VALUES_AT_ONCE = 2**21
@@ -68,6 +69,8 @@ class Sandwich:
     def expected(self) -> Floats:
         """A cluster with information A and score s leaves the residual s - A (the sum of all s)."""
         fits, whole = self._fits, self._components.covariance
+        if isinstance(fits.rows.x, Coded):
+            return self._expected_when_coded(Whitened(fits.estimates.root, fits.rows.x), whole)
         expected, weight = whole.copy(), fits.weight
         for some, rows in _alike_clusters(self.cluster, whole.shape[1]):
             x = fits.estimates.root[some] @ fits.rows.x[some][..., rows.ravel()]
@@ -80,6 +83,21 @@ class Sandwich:
             cross = _products(weighted, x, x, spread)
             expected[some] += _products(weighted, x @ whole[some, None], x, weighted)
             expected[some] -= cross + cross.swapaxes(1, 2)
+        return expected
+
+    def _expected_when_coded(self, x: Whitened, whole: Floats) -> Floats:
+        """The same, over only those terms that a cluster has."""
+        weight = self._fits.weight
+        if not self.clustered:
+            change = weight * x.quadratic(whole) - 2 * self.row_variance * x.quadratic()
+            return whole + x.gram(weight * change).as_array
+        expected = whole.copy()
+        for rows, terms, own in x.by_group(self.cluster[0]):
+            block, shared = np.ix_(terms, terms), own.sums(weight[0, rows])
+            information = own.gram(weight[0, rows]).as_array
+            spread = own.gram(self.row_variance[0, rows]).as_array
+            cross = information @ (spread + self.dependence[0] * np.outer(shared, shared))
+            expected[0][block] += information @ whole[0][block] @ information - cross - cross.T
         return expected
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from simcount.arrays import Floats
 from simcount.kernels.fitting.batch import OK
+from simcount.models.algebra import log_volume
 from simcount.models.base import Fitted
 from simcount.models.fits import Fits, estimate
 
@@ -53,7 +54,7 @@ def _adjusted_likelihood(fits: Fits, dispersion: Floats) -> Floats:
     """The log-likelihood with the coefficients integrated out by Laplace's method."""
     rows, warm = fits.rows, fits.estimates.coef
     held = estimate(rows.x, fits.y, rows.exposure, dispersion.ravel(), warm=warm)
-    volume = np.log(np.einsum("rii->ri", held.root)).sum(axis=1)
+    volume = log_volume(held.root)
     return np.where(held.status == OK, held.loglik + volume, -np.inf).reshape(dispersion.shape)
 
 

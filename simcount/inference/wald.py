@@ -9,8 +9,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.special import chdtrc, fdtrc, ndtri, stdtr, stdtrit
 
+from simcount import limits
 from simcount.arrays import Floats, Ints
 from simcount.inference.size import rows_and_spare
+from simcount.models.algebra import unit_contrasts
 from simcount.models.base import Fitted
 from simcount.models.rows import Rows
 
@@ -61,8 +63,8 @@ class Inference:
     @property
     def coefficients(self) -> Floats:
         """The contrasts that pick out each coefficient."""
-        each = np.eye(self.fits.root.shape[2], self.fits.terms)
-        return np.broadcast_to(each, (len(self.fits), *each.shape))
+        own = self.fits.estimates.root if self.fits.options.has_one_size else self.fits.root
+        return unit_contrasts(own, self.fits.terms)
 
     def estimates(self, contrasts: Floats) -> Floats:
         return (self.fits.parameters[:, None] @ contrasts)[:, 0]
@@ -102,6 +104,7 @@ class Inference:
         return self.limits(gradient, level) - self.estimates(gradient)
 
     def joint_statistic(self, terms: Sequence[int]) -> Floats:
+        limits.SQUARE.check(len(terms), "A Wald test")
         root = self.fits.root[:, :, terms]
         return squared_length(self.fits.estimates.coef[:, terms], root.swapaxes(1, 2) @ root)
 

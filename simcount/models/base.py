@@ -17,7 +17,8 @@ from simcount.errors import FitError
 from simcount.families import Family
 from simcount.families.law import Law
 from simcount.kernels.fitting.batch import BOUNDARY, FAILED, Estimates
-from simcount.models.covariance import dependence_within_clusters, log_mean_variance
+from simcount.models.algebra import log_mean_variance, standard_errors
+from simcount.models.covariance import dependence_within_clusters
 from simcount.models.rows import Rows
 from simcount.streams import Streams
 
@@ -106,9 +107,11 @@ class Fitted(ABC):
         chosen = self if valid.all() else self.take(valid)
         if len(chosen.rows.x) < len(chosen):
             chosen = replace(chosen, rows=chosen.rows.take(np.zeros(len(chosen), np.int64)))
-        root = self.root.copy()
-        root[valid] = root_of(chosen)
-        self.root, lacking = root, valid & np.isnan(root).any(axis=(1, 2))
+        root = root_of(chosen)
+        if len(root) < len(self):
+            root, found = self.root.copy(), root
+            root[valid] = found
+        self.root, lacking = root, valid & np.isnan(standard_errors(root)).any(axis=1)
         for values in self.estimates:
             values[lacking] = FAILED if values is self.estimates.status else np.nan
 
@@ -146,7 +149,7 @@ class Fitted(ABC):
 
     @cached_property
     def se(self) -> Floats:
-        return np.linalg.norm(self.root[..., : self.terms], axis=1)
+        return standard_errors(self.root)[:, : self.terms]
 
     def log_mean_se(self, gradient: Floats) -> Floats:
         """Of any combinations of the parameters, given as (replicates, parameters, so many)."""

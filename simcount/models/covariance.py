@@ -7,11 +7,9 @@ keeps raw years and their squares accurate.
 import numpy as np
 
 from simcount.arrays import Floats
-from simcount.kernels.design import means
 from simcount.kernels.fitting.batch import Estimates
+from simcount.models.algebra import gram, means, sums_within
 from simcount.models.rows import Rows, sum_by
-
-_TILE = 2048
 
 
 def matrix_power(matrix: Floats, exponent: float) -> Floats:
@@ -22,15 +20,6 @@ def matrix_power(matrix: Floats, exponent: float) -> Floats:
 
 def _gram(vectors: Floats) -> Floats:
     return vectors @ vectors.swapaxes(1, 2)
-
-
-def log_mean_variance(root: Floats, x: Floats) -> Floats:
-    """x'Vx for each row, a few rows at a time so that a large design is not copied."""
-    variance = np.empty((len(root), x.shape[2]))
-    for start in range(0, x.shape[2], _TILE):
-        whitened = root @ x[..., start : start + _TILE]
-        variance[:, start : start + _TILE] = np.einsum("rti,rti->ri", whitened, whitened)
-    return variance
 
 
 def covariance_root(kind: str, estimates: Estimates, rows: Rows, y: Floats) -> Floats:
@@ -45,20 +34,18 @@ def covariance_root(kind: str, estimates: Estimates, rows: Rows, y: Floats) -> F
         spare = (rows.exposure > 0).sum(axis=1) - root.shape[1]
         pearson = (score * (y - mean) / np.maximum(mean, 1e-300)).sum(axis=1)
         return root * np.sqrt(pearson / np.where(spare > 0, spare, np.nan))[:, None, None]
-    whitened = root @ rows.x
     if kind == "observed":
         # The size is estimated too, so its share of the information is taken out.
-        cross = whitened @ (score * mean * share)[:, :, None]
+        cross = root @ (rows.x @ (score * mean * share)[:, :, None])
         unsure = np.where(estimates.dispersion > 0, estimates.dispersion_variance, 0)[:, None, None]
-        whitened *= (np.sqrt(mean * (1 + dispersion * y)) * share)[:, None]
-        return matrix_power(_gram(whitened) - unsure * _gram(cross), -0.5) @ root
-    whitened *= score[:, None]
+        information = np.asarray(gram(root, rows.x, mean * (1 + dispersion * y) * share**2))
+        return matrix_power(information - unsure * _gram(cross), -0.5) @ root
     if kind == "sandwich":
-        return matrix_power(_gram(whitened), 0.5) @ root
+        return matrix_power(gram(root, rows.x, score**2), 0.5) @ root
     assert rows.cluster is not None
     slots = rows.cluster.max() + 1
     clusters = (sum_by(rows.cluster, rows.exposure, slots) > 0).sum(axis=1)
-    scores = sum_by(rows.cluster, whitened.swapaxes(0, 1), slots).swapaxes(0, 1)
+    scores = root @ sums_within(rows.cluster, rows.x, score)
     correction = clusters / np.where(clusters > 1, clusters - 1, np.nan)
     return matrix_power(_gram(scores), 0.5) @ root * np.sqrt(correction)[:, None, None]
 

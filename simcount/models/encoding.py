@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from simcount.arrays import Floats
+from simcount.coded import Coded
 from simcount.data.columns import Columns, as_labels
 from simcount.data.design import Design
 from simcount.data.expressions import Learnt
@@ -35,6 +36,8 @@ def with_zero_columns(rows: Rows, zero: Design, learnt: Learnt, columns: Columns
 
 def terms_not_finite(design: Design, x: Floats) -> Iterator[tuple[str, Floats]]:
     """The name and the values of each term that has a value which is not finite."""
-    for term in np.flatnonzero(~np.isfinite(np.einsum("rti->t", x))):
-        if not np.isfinite(x[:, term]).all():
-            yield design.names[term], x[:, term]
+    with np.errstate(all="ignore"):
+        sums = x.sums(np.ones(x.rows)) if isinstance(x, Coded) else np.einsum("rti->t", x)
+    for term in np.flatnonzero(~np.isfinite(sums)):
+        if not np.isfinite(values := np.asarray(x.take([term], axis=1))[:, 0]).all():
+            yield design.names[term], values

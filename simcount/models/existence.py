@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from simcount.arrays import Bools, Floats
+from simcount.coded import Coded
 from simcount.errors import FitError, listing
-from simcount.kernels.fitting.basis import dependencies
 from simcount.kernels.fitting.batch import RANK_DEFICIENT, SEPARATED, STATUSES
+from simcount.models.algebra import column_lengths, dependencies
 
 _ROUNDING = 1e-11
+_VALUES_AT_ONCE = 2**21
 
 
 class Separation(NamedTuple):
@@ -22,18 +24,24 @@ class Separation(NamedTuple):
     rows: Bools  # whose fitted means it drives to 0
 
 
+def _without_events(x: Coded, y: Floats, used: Bools) -> Separation | None:
+    """The usual kind, which needs no search: columns of one sign, whose rows have no events."""
+    sums, (sizes, events) = x.sums(used), abs(x).sums(np.stack([used, used & (y > 0)]))
+    direction = -np.sign(sums) * ((events == 0) & (np.abs(sums) == sizes))
+    return Separation(direction, used & (direction @ x < 0)) if direction.any() else None
+
+
 def find_separation(x: Floats, y: Floats, used: Bools) -> Separation | None:
     """For one design, (terms, rows), that has full rank over the rows in use."""
+    if isinstance(x, Coded) and (found := _without_events(x, y, used)):
+        return found
     _, free = dependencies(x, used & (y > 0))
-    if len(free) == 0:
+    if not (moved := unidentified(free, x, _ROUNDING) & used & (y == 0)).any():
         return None
-    moves = free @ x
-    moves[:, ~used | (y > 0)] = 0
-    moves[np.abs(moves) <= _ROUNDING * (np.abs(free) @ np.abs(x))] = 0
-    moved = np.abs(moves).sum(axis=0) > 0
+    moves = _moves(free, x[:, moved], _ROUNDING)
     # The answer does not depend on the scale of a row or of a direction, but rounding would.
     scale = np.maximum(np.abs(moves).max(axis=1, keepdims=True), 1e-300)
-    moves = moves[:, moved] / scale
+    moves /= scale
     moves /= np.linalg.norm(moves, axis=0)
     # Either positive weights balance the zero rows' moves, or their least imbalance separates.
     imbalance = moves.sum(axis=1)
@@ -48,13 +56,23 @@ def find_separation(x: Floats, y: Floats, used: Bools) -> Separation | None:
     return Separation(-(imbalance / scale[:, 0]) @ free, moved)
 
 
-def unidentified(null_vectors: Floats, x: Floats) -> Bools:
+def _moves(directions: Floats, x: Floats, rounding: float) -> Floats:
+    """Of each row's log mean along each direction, and 0 where that could be rounding."""
+    moves = directions @ x
+    return np.where(np.abs(moves) > rounding * (np.abs(directions) @ abs(x)), moves, 0)
+
+
+def unidentified(null_vectors: Floats, x: Floats, rounding: float = 1e-9) -> Bools:
     """Rows whose log mean changes along a direction that the training rows cannot see."""
-    return (np.abs(null_vectors @ x) > 1e-9 * (np.abs(null_vectors) @ np.abs(x))).any(axis=0)
+    found, step = np.zeros(x.shape[1], bool), _VALUES_AT_ONCE // max(len(null_vectors), 1)
+    for start in range(0, len(found), step):
+        rows = slice(start, start + step)
+        found[rows] = _moves(null_vectors, x[:, rows], rounding).any(axis=0)
+    return found
 
 
 def involved(direction: Floats, x: Floats, names: Sequence[str]) -> list[str]:
-    effect = np.abs(direction) * np.maximum(np.linalg.norm(x, axis=1), 1e-300)
+    effect = np.abs(direction) * np.maximum(column_lengths(x), 1e-300)
     return [name for name, size in zip(names, effect, strict=True) if size > 1e-9 * effect.max()]
 
 
@@ -62,13 +80,14 @@ def _collinearity(x: Floats, used: Bools, names: Sequence[str]) -> str:
     if used.sum() < len(x):
         return f"There are {len(x)} terms but only {used.sum()} usable rows: {listing(names)}."
     dependent, null_vectors = dependencies(x, used)
-    causes = []
-    for position, null_vector in list(zip(np.flatnonzero(dependent), null_vectors, strict=True))[
-        :5
-    ]:
-        name = names[int(position)]
+    causes, lengths = [], column_lengths(x[:, used])
+    for position in np.flatnonzero(dependent)[:5].tolist():
+        name, null_vector = (
+            names[position],
+            null_vectors[np.abs(null_vectors[:, position]).argmax()],
+        )
         others = [other for other in involved(null_vector, x[:, used], names) if other != name]
-        cause = f"a combination of {listing(others)}" if others else "0 in every row"
+        cause = f"a combination of {listing(others)}" if lengths[position] else "0 in every row"
         causes.append(f"{name!r} is {cause}")
     return f"The terms are collinear: {'; '.join(causes)}. Drop a term, or merge levels."
 

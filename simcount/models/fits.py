@@ -1,6 +1,6 @@
 """Fit the Poisson, or the negative binomial with one size, to a batch of data sets."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -8,18 +8,20 @@ from typing import Self
 import numpy as np
 
 from simcount.arrays import Floats
+from simcount.coded import Coded, fitting
 from simcount.config.models import ModelOptions
+from simcount.distributions.averaged import Averaged
 from simcount.distributions.base import Distribution
 from simcount.distributions.mixture import Mixture
-from simcount.distributions.nodes import Nodes
+from simcount.distributions.nodes import Nodes, RowLaws
 from simcount.distributions.total import Dependence
 from simcount.errors import FitError
 from simcount.families import FAMILIES, Family
 from simcount.families.law import Law
-from simcount.kernels.design import means
 from simcount.kernels.fitting.batch import FAILED, SEPARATED, Estimates, fit_batch
+from simcount.models.algebra import log_mean_variance, means
 from simcount.models.base import Fitted
-from simcount.models.covariance import covariance_root, log_mean_variance
+from simcount.models.covariance import covariance_root
 from simcount.models.existence import find_separation, why_no_estimate
 from simcount.models.rows import Rows
 from simcount.streams import Streams
@@ -34,17 +36,16 @@ def estimate(
     warm: Floats | None = None,
 ) -> Estimates:
     """`fit_batch`, with the exact check for separation paid only where a fit gave up."""
-    out = fit_batch(x, y, exposure, dispersion, warm=warm, penalized=firth)
+    fitter: Callable[..., Estimates] = fitting.fit_batch if isinstance(x, Coded) else fit_batch
+    out = fitter(x, y, exposure, dispersion, warm=warm, penalized=firth)
     for fit in np.flatnonzero(out.status == FAILED):
         design, counts, time = (a[fit * len(a) // len(dispersion)] for a in (x, y, exposure))
         if not firth and (not counts.any() or find_separation(design, counts, time > 0)):
             out.status[fit] = SEPARATED
             continue
         alone = design[None], counts[None], time[None], dispersion[fit : fit + 1]
-        for values, again in zip(
-            out, fit_batch(*alone, penalized=firth, careful=True), strict=True
-        ):
-            values[fit] = again[0]
+        for values, again in zip(out, fitter(*alone, penalized=firth, careful=True), strict=True):
+            values[fit : fit + 1] = again
     return out
 
 
@@ -102,11 +103,25 @@ class Fits(Fitted):
     def distribution(self, rows: Rows, mean: Floats, nodes: Nodes | None = None) -> Distribution:
         if nodes is None:
             return self.mixture(rows, mean, self.estimates.dispersion[:, None])
+        if isinstance(rows.x, Coded):
+            return self._averaged(rows, mean, nodes)
         count = nodes.dispersion.shape[1]
         used = np.full((len(self), 1), count) if nodes.used is None else nodes.used[:, None]
         shift = (nodes.coef - self.estimates.coef[:, None]).mT
         weight = (np.arange(count) < used) / used
         return self.mixture(rows, mean, nodes.dispersion, weight=weight, basis=rows.x, shift=shift)
+
+    def _averaged(self, rows: Rows, mean: Floats, nodes: Nodes) -> Averaged:
+        """The kernels for mixtures need dense columns, whereas this only multiplies by them."""
+        family, own = self.family_and_dispersion
+        zeros = 0 * nodes.dispersion
+        if family is not self.options.counts:
+            nodes = replace(nodes, dispersion=own[:, None] + zeros)
+        if rows.cluster is not None:
+            nodes = replace(nodes, dependence=self.dependence[:, None] + zeros)
+        x, exposure, no_terms = rows.x, rows.exposure, np.empty((1, 0, mean.shape[1]))
+        laws = RowLaws(family, None, nodes, x, no_terms, exposure, 0 * exposure, rows.cluster)
+        return Averaged(laws, mean)
 
     def drawn_nodes(self, streams: Streams, draws: int, draw_size: bool) -> Nodes:
         """Normal in the coefficients, and in log(1 + mean(y) / size), which unlike log(size) is

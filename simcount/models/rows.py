@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from simcount.arrays import Floats, Ints
+from simcount.coded import Coded
 
 
 @dataclass(frozen=True)
 class Rows:
-    x: Floats  # (replicates, terms, rows)
+    x: Floats  # (replicates, terms, rows), or a Coded that stands in for that
     exposure: Floats  # (replicates, rows)
     cluster: Ints | None = None  # codes, like the exposure
     z: Floats | None = None  # the zero part's design, like x
@@ -35,6 +36,8 @@ class Rows:
         """At these positions among so many rows. The others have no exposure."""
 
         def spread(array: Any) -> Any:
+            if isinstance(array, Coded):
+                return array.spread_over(positions, length)
             out = np.zeros((*array.shape[:-1], length), array.dtype)
             out[..., positions] = array
             return out

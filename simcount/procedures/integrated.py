@@ -11,7 +11,8 @@ from simcount.inference.components import for_forecasts
 from simcount.inference.error import error_of_forecasts
 from simcount.inference.posterior import joint_posterior
 from simcount.inference.size import rows_and_spare, typical_mean
-from simcount.models.covariance import log_mean_variance, matrix_power
+from simcount.models.algebra import log_mean_variance
+from simcount.models.covariance import matrix_power
 from simcount.models.fits import Fits
 from simcount.models.joint import JointFits
 from simcount.models.rows import Rows
@@ -45,12 +46,18 @@ def _widening(fits: Fits) -> Floats:
 @dataclass(kw_only=True)
 class _Integrated(Mixture):
     fits: Fits
+    x: Floats
+    root: Floats  # a row's spread is the length of root @ x
+
+    def shared_errors(self, rng: np.random.Generator, replicate: int, size: int) -> Floats:
+        one = slice(replicate, replicate + 1)
+        return (rng.standard_normal((1, size, self.x.shape[1])) @ self.root[one] @ self.x[one])[0]
 
     def total(self, groups: Groups | None = None) -> Distribution:
         if groups is None and self.mean.shape[1] == 1:
             return self
         error = self.fits.once(error_of_forecasts)
-        return IntegratedTotal(self.parts, self.dependence, groups, error)
+        return IntegratedTotal(self.parts, self.dependence, groups, error, self.x)
 
 
 class JointIntegratedForecaster(Forecaster):
@@ -80,8 +87,7 @@ class IntegratedForecaster(Forecaster):
             sums = posterior.cluster_totals(fits.weight)
             seen = 1 - (sums**2).sum(axis=1) / sums.sum(axis=1) ** 2
             lift -= posterior.typical_log_variance[:, 0] * seen / 2
-        shift = lift[:, None] * _constant(fits)
-        self._shift = shift[:, :, None].repeat(posterior.weight.shape[1], axis=2)
+        self._shift = (lift[:, None] * _constant(fits))[:, None]
 
     def detach(self) -> None:
         self.fits.once(error_of_forecasts).detach()
@@ -92,9 +98,11 @@ class IntegratedForecaster(Forecaster):
             mean,
             self._posterior.within,
             weight=self._posterior.weight,
-            basis=rows.x,
-            shift=self._shift,
+            basis=self._shift @ rows.x,
+            shift=np.ones(self._posterior.weight.shape)[:, None],
             spread=np.sqrt(log_mean_variance(self._root, rows.x)),
             node_spread=np.sqrt(self._posterior.log_variance),
         )
-        return _Integrated(mixture.parts, self._root, mixture.dependence, fits=self.fits)
+        return _Integrated(
+            mixture.parts, mixture.dependence, fits=self.fits, x=rows.x, root=self._root
+        )

@@ -10,7 +10,7 @@ import math
 import numpy as np
 from scipy.special import ndtri
 
-from simcount.arrays import Floats, dense
+from simcount.arrays import Floats, Ints, dense
 from simcount.distributions.base import Groups
 from simcount.distributions.total import Dependence, Total
 from simcount.inference.error import SamplingError, skewed
@@ -29,14 +29,16 @@ class IntegratedTotal(Total):
         dependence: Dependence | None,
         groups: Groups | None,
         error: SamplingError,
+        x: Floats,
     ) -> None:
         super().__init__(parts, dependence, groups)
-        self._error = error
+        self._error, self._x = error, x
 
-    def shared_nodes(self, parts: Mixtures) -> tuple[Mixtures, Floats]:
+    def shared_nodes(self, parts: Mixtures, rows: Ints) -> tuple[Mixtures, Floats]:
         posterior, mean = self._error.components, parts.mean
         shares = mean / mean.sum(axis=1, keepdims=True).clip(1e-300)
-        error, evenness = self._error.of_total(parts.basis, shares)
+        x = self._x if len(rows) == self._x.shape[2] else self._x.take(rows, axis=-1)
+        error, evenness = self._error.of_total(x, shares)
         node = (posterior.weight.cumsum(axis=1)[:, :-1, None] < _CHOICES).sum(axis=1)
 
         def at_points(values: Floats) -> Floats:

@@ -21,7 +21,7 @@ def counts_from_fit(fits: Fitted, replicate: int, rng: np.random.Generator, samp
 
 def parametric_refits(fits: Fitted, streams: Streams, refits: int) -> Iterator[tuple[int, Fitted]]:
     """Yields a replicate and some of its refits: those that are valid."""
-    step = max(1, _COUNTS_AT_ONCE // max(fits.y.shape[1], fits.root[0].size))
+    step = max(1, _COUNTS_AT_ONCE // max(fits.y.shape[1], fits.root.shape[1] ** 2))
     for replicate, rng in enumerate(streams.generators("refits")):
         rows = fits.rows.take(slice(replicate, replicate + 1))
         for start in range(0, refits, step):

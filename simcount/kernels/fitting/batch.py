@@ -1,4 +1,4 @@
-"""Fit a batch of data sets. This is the only fitting code in simcount."""
+"""Fit a batch of data sets."""
 
 import math
 from typing import NamedTuple
@@ -20,14 +20,15 @@ from simcount.kernels.fitting.newton import (
     Data,
     Iterate,
     factor_expected_information,
+    looks_separated,
     new_iterate,
     newton,
     start,
     update_means,
 )
 from simcount.kernels.fitting.profile import best_dispersion, new_probes
-from simcount.kernels.jit import any_integer, kernel, routine
-from simcount.kernels.linalg import combine, copy, set_identity, total, whiten
+from simcount.kernels.jit import any_integer, kernel
+from simcount.kernels.linalg import combine, copy, set_identity, whiten
 
 STATUSES = ("ok", "boundary", "rank_deficient", "separated", "failed")
 OK, BOUNDARY, RANK_DEFICIENT, SEPARATED, FAILED = range(len(STATUSES))
@@ -35,8 +36,8 @@ OK, BOUNDARY, RANK_DEFICIENT, SEPARATED, FAILED = range(len(STATUSES))
 # Below this conditioning, the normal equations are formed in an orthonormal basis.
 _WELL_CONDITIONED = 1e-6
 # An ordinary Poisson fit needs fewer steps than this, and a separated one never finishes.
-_HASTY_STEPS = 16
-_PATIENT_STEPS = 1000
+HASTY_STEPS = 16
+PATIENT_STEPS = 1000
 
 
 class Estimates(NamedTuple):
@@ -58,16 +59,6 @@ class _Room(NamedTuple):
     padded: Floats
 
 
-@routine
-def _looks_separated(data: Data, state: Iterate) -> bool:
-    """Whether some zero count has a mean so small that rounding may have halted its descent."""
-    floor = 1e-11 * total(data.y)
-    vanished = 0
-    for i in range(len(data.y)):
-        vanished += (data.y[i] == 0.0) & (data.exposure[i] > 0.0) & (state.mean[i] < floor)
-    return vanished > 0 or floor == 0.0
-
-
 @kernel
 def _fit_batch(
     x: Floats,
@@ -82,7 +73,7 @@ def _fit_batch(
     room: _Room,
 ) -> None:
     fits = len(out.status)
-    patience = _PATIENT_STEPS if careful or penalized else _HASTY_STEPS
+    patience = PATIENT_STEPS if careful or penalized else HASTY_STEPS
     for fit in range(fits):
         design = x[fit * len(x) // fits]
         data = Data(design, y[fit * len(y) // fits], exposure[fit * len(exposure) // fits])
@@ -105,10 +96,10 @@ def _fit_batch(
             found = firth(data, state, room.padded, room.inverse, patience)
         else:
             found = newton(data, state, 0.0 if estimated else dispersion, TOLERANCE, patience)
-            found = found and (careful or not _looks_separated(data, state))
+            found = found and (careful or not looks_separated(data, state))
         if found and estimated:
             dispersion = best_dispersion(
-                data, state, tally, room.probes, any_integer(_PATIENT_STEPS)
+                data, state, tally, room.probes, any_integer(PATIENT_STEPS)
             )
             found = dispersion >= 0.0 and newton(data, state, dispersion, TOLERANCE, patience)
         if not found:

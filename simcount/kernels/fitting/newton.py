@@ -50,7 +50,7 @@ def new_iterate(terms: int, rows: int) -> Iterate:
 
 
 @formula
-def _mean(predictor: float, exposure: float) -> float:
+def mean_at(predictor: float, exposure: float) -> float:
     return exposure * exp(min(max(predictor, LOWEST_PREDICTOR), -LOWEST_PREDICTOR))
 
 
@@ -58,12 +58,12 @@ def _mean(predictor: float, exposure: float) -> float:
 def update_means(data: Data, state: Iterate) -> None:
     combine(state.predictor, state.coef, data.x)
     for i in range(len(data.y)):
-        state.mean[i] = _mean(state.predictor[i], data.exposure[i])
+        state.mean[i] = mean_at(state.predictor[i], data.exposure[i])
 
 
-@routine
-def start(data: Data, state: Iterate, even_weights: bool) -> float:
-    """Least squares on the log rates. Returns the conditioning, as `cholesky` does.
+@inlined
+def log_rates(data: Data, state: Iterate, even_weights: bool) -> None:
+    """Their weights into `weight`, and their products with those into `scratch`.
 
     Even weights give a worse start, but one that never extrapolates wildly.
     """
@@ -77,6 +77,12 @@ def start(data: Data, state: Iterate, even_weights: bool) -> float:
     for i in range(len(data.y) if even_weights else 0):
         if data.exposure[i] > 0.0:
             state.scratch[i], state.weight[i] = state.scratch[i] / state.weight[i], 1.0
+
+
+@routine
+def start(data: Data, state: Iterate, even_weights: bool) -> float:
+    """Least squares on the log rates. Returns the conditioning, as `cholesky` does."""
+    log_rates(data, state, even_weights)
     normal_equations(state.factor, state.coef, data.x, state.weight, state.scratch)
     conditioning = cholesky(state.factor)
     solve(state.factor, state.coef)
@@ -84,7 +90,7 @@ def start(data: Data, state: Iterate, even_weights: bool) -> float:
 
 
 @routine
-def _step_length(data: Data, state: Iterate, dispersion: float, reach: float) -> float:
+def step_length(data: Data, state: Iterate, dispersion: float, reach: float) -> float:
     """Halve the step until it is sure to raise the likelihood.
 
     The curvature changes by at most a factor e over a unit of log mean, so a Newton step that
@@ -95,7 +101,7 @@ def _step_length(data: Data, state: Iterate, dispersion: float, reach: float) ->
     while length * reach > 1.0:
         slope = 0.0
         for i in range(len(data.y)):
-            mean = _mean(state.predictor[i] + length * change[i], data.exposure[i])
+            mean = mean_at(state.predictor[i] + length * change[i], data.exposure[i])
             slope += change[i] * (data.y[i] - mean) / (1.0 + dispersion * mean)
         if slope >= 0.0:
             break
@@ -118,16 +124,29 @@ def _move(data: Data, state: Iterate, reach: float) -> None:
     update_means(data, state)
 
 
+@inlined
+def weigh(data: Data, state: Iterate, dispersion: float) -> None:
+    """Each row's observed information into `weight`, and its score into `scratch`."""
+    for i in range(len(data.y)):
+        y, mean = data.y[i], state.mean[i]
+        share = 1.0 / (1.0 + dispersion * mean) if dispersion else 1.0
+        state.weight[i] = mean * share * (1.0 + dispersion * y) * share
+        state.scratch[i] = (y - mean) * share
+
+
+@formula
+def has_converged(reach: float, gain: float, last_gain: float, tolerance: float) -> bool:
+    # With very uneven weights, rounding can keep the step above the tolerance for ever.
+    stalled = last_gain <= gain < 1e-11 and reach < 0.01
+    return reach * reach * max(gain, 1.0) < tolerance * tolerance or stalled
+
+
 @routine
 def newton(data: Data, state: Iterate, dispersion: float, tolerance: float, patience: int) -> bool:
     """Climb from the current means to the maximum. False if `patience` steps do not reach it."""
     last_gain = np.inf
     for _ in range(patience):
-        for i in range(len(data.y)):
-            y, mean = data.y[i], state.mean[i]
-            share = 1.0 / (1.0 + dispersion * mean) if dispersion else 1.0
-            state.weight[i] = mean * share * (1.0 + dispersion * y) * share
-            state.scratch[i] = (y - mean) * share
+        weigh(data, state, dispersion)
         normal_equations(state.factor, state.step, data.x, state.weight, state.scratch)
         conditioning = cholesky(state.factor)
         gain = solve(state.factor, state.step)
@@ -135,15 +154,23 @@ def newton(data: Data, state: Iterate, dispersion: float, tolerance: float, pati
         reach = largest_magnitude(state.scratch)
         if not reach < np.inf:
             return False
-        length = _step_length(data, state, dispersion, reach) if reach > 1.0 else 1.0
+        length = step_length(data, state, dispersion, reach) if reach > 1.0 else 1.0
         add_multiple(state.coef, length, state.step)
         _move(data, state, reach)
-        # With very uneven weights, rounding can keep the step above the tolerance for ever.
-        stalled = last_gain <= gain < 1e-11 and reach < 0.01
-        if reach * reach * max(gain, 1.0) < tolerance * tolerance or stalled:
+        if has_converged(reach, gain, last_gain, tolerance):
             return conditioning > 1e-15
         last_gain = gain
     return False
+
+
+@routine
+def looks_separated(data: Data, state: Iterate) -> bool:
+    """Whether some zero count has a mean so small that rounding may have halted its descent."""
+    floor = 1e-11 * total(data.y)
+    vanished = 0
+    for i in range(len(data.y)):
+        vanished += (data.y[i] == 0.0) & (data.exposure[i] > 0.0) & (state.mean[i] < floor)
+    return vanished > 0 or floor == 0.0
 
 
 @routine

@@ -7,17 +7,18 @@ probes. Gaps are split until that bound rules them out, or they are narrow and s
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from simcount.arrays import Floats
 from simcount.kernels.fitting.likelihood import Tally, evaluate
 from simcount.kernels.fitting.newton import Data, Iterate, newton, update_means
-from simcount.kernels.jit import formula, inlined, routine
+from simcount.kernels.jit import any_integer, formula, inlined, routine
 from simcount.kernels.linalg import copy, largest_magnitude
 
 # The columns of the table of probes, which is kept sorted. The coefficients follow.
-_DISPERSION, _SATURATED, _DEVIANCE, _SLOPE, _COEF = range(5)
+_DISPERSION, _SATURATED, _DEVIANCE, _SLOPE, COEF = range(5)
 _MOST_PROBES = 160
 # Across a gap this narrow no row's variance so much as doubles, and a cubic describes the profile.
 _RESOLUTION = 0.69
@@ -26,8 +27,18 @@ _FINEST = 0.05
 _CLIMBING, _SCOUTING = 3e-3, 2e-2
 
 
+class Plan(NamedTuple):
+    """The next probe. Probes are named by their places in the table."""
+
+    dispersion: float
+    resume: int  # the probe whose coefficients to start from, or -1 to go on from the latest
+    tolerance: float
+    place: int  # -1 if the search is over, and this is the best
+    before: int  # where the latest probe now is
+
+
 def new_probes(terms: int) -> Floats:
-    return np.empty((_MOST_PROBES, _COEF + terms))
+    return np.empty((_MOST_PROBES, COEF + terms))
 
 
 @formula
@@ -100,13 +111,13 @@ def _split(left: Floats, right: Floats, best: Floats, unit: float) -> float:
 
 
 @routine
-def _beyond(last: Floats, best: Floats, unit: float, data: Data, state: Iterate) -> float:
+def _beyond(last: Floats, best: Floats, unit: float, mean: Floats) -> float:
     """Where to probe past the largest dispersion so far; NaN if nothing there can be higher."""
     reach = last[_DISPERSION] + unit
     if last[_SLOPE] > 0.0:
         information = 0.0
-        for i in range(len(data.y)):
-            information += 0.5 * (state.mean[i] / (1.0 + last[_DISPERSION] * state.mean[i])) ** 2
+        for i in range(len(mean)):
+            information += 0.5 * (mean[i] / (1.0 + last[_DISPERSION] * mean[i])) ** 2
         # Scoring falls short at small sizes; the aim is to get past the peak.
         step = last[_SLOPE] / information * (1.1 + min(last[_DISPERSION], 5.0))
         return last[_DISPERSION] + min(max(step, 0.02 * reach), 4.0 * (1.0 + last[_DISPERSION]))
@@ -117,16 +128,63 @@ def _beyond(last: Floats, best: Floats, unit: float, data: Data, state: Iterate)
 
 
 @inlined
-def _record(probe: Floats, data: Data, state: Iterate, tally: Tally, dispersion: float) -> None:
+def record(probe: Floats, data: Data, state: Iterate, tally: Tally, dispersion: float) -> None:
     probe[_DISPERSION] = dispersion
     probe[_SATURATED], probe[_DEVIANCE], probe[_SLOPE] = evaluate(data, state, tally, dispersion)
-    copy(probe[_COEF:], state.coef)
+    copy(probe[COEF:], state.coef)
 
 
 @inlined
-def _resume(probe: Floats, data: Data, state: Iterate) -> None:
-    copy(state.coef, probe[_COEF:])
-    update_means(data, state)
+def _highest_peak(probes: Floats) -> int:
+    """Only peaks compete: rounding can lift a probe beside one above it."""
+    best = 0
+    for j in range(1, len(probes)):
+        higher = probes[best, _SLOPE] > 0.0 or _height(probes[j]) > _height(probes[best])
+        if probes[j, _SLOPE] == 0.0 and higher:
+            best = j
+    return best
+
+
+@inlined
+def next_probe(
+    table: Floats, used: int, latest: int, before: int, unit: float, mean: Floats
+) -> Plan:
+    """Choose it, and make room for it. `latest` and `before` are the places of the last two."""
+    probes = table[:used]
+    while True:
+        best, rising = 0, -1
+        for j in range(used):
+            if _height(probes[j]) > _height(probes[best]):
+                best = j
+            if probes[j, _SLOPE] > 0.0 and (j + 1 == used or probes[j + 1, _SLOPE] < 0.0):
+                rising = j
+        # Climb any peak that is in view first: a high one rules out more of the rest.
+        gap = used - 1
+        if not 0 <= rising < used - 1:
+            guess = _beyond(probes[gap], probes[best], unit, mean)
+            while math.isnan(guess) and gap > 0:
+                gap -= 1
+                guess = _split(probes[gap], probes[gap + 1], probes[best], unit)
+            break
+        gap = rising
+        if latest != gap and latest != gap + 1:
+            latest, before = gap, gap + 1
+        guess, final = _toward_peak(
+            probes[gap], probes[gap + 1], unit, probes[latest], probes[before]
+        )
+        if not final:
+            break
+        probes[latest, _DISPERSION], probes[latest, _SLOPE] = guess, 0.0
+    if math.isnan(guess):
+        best = _highest_peak(probes)
+        return Plan(probes[best, _DISPERSION], best, 0.0, -1, -1)
+    for j in range(used, gap + 1, -1):
+        copy(table[j], table[j - 1])
+    resume = -1
+    if (latest != gap and latest != gap + 1) or rising < 0:
+        resume = gap + 2 if gap < best else gap
+    tolerance = _CLIMBING if rising >= 0 else _SCOUTING
+    return Plan(guess, resume, tolerance, gap + 1, latest + (latest > gap))
 
 
 @routine
@@ -135,53 +193,18 @@ def best_dispersion(
 ) -> float:
     """From the Poisson fit in `state` to near the best fit. NaN if the search fails."""
     unit = 1.0 / largest_magnitude(data.y)
-    _record(probes[0], data, state, tally, 0.0)
-    used, latest, before = 1, 0, 0
-    while used < len(probes):
-        best, rising = 0, -1
-        for j in range(used):
-            if _height(probes[j]) > _height(probes[best]):
-                best = j
-            if probes[j, _SLOPE] > 0.0 and (j + 1 == used or probes[j + 1, _SLOPE] < 0.0):
-                rising = j
-        # Climb any peak that is in view first: a high one rules out more of the rest.
-        gap, guess = used - 1, np.nan
-        if 0 <= rising < used - 1:
-            gap = rising
-            if latest != gap and latest != gap + 1:
-                latest, before = gap, gap + 1
-            guess, final = _toward_peak(
-                probes[gap], probes[gap + 1], unit, probes[latest], probes[before]
-            )
-            if final:
-                probes[latest, _DISPERSION], probes[latest, _SLOPE] = guess, 0.0
-                continue
-        else:
-            guess = _beyond(probes[gap], probes[best], unit, data, state)
-            while math.isnan(guess) and gap > 0:
-                gap -= 1
-                guess = _split(probes[gap], probes[gap + 1], probes[best], unit)
-        if math.isnan(guess):
-            return _highest_peak(probes[:used], data, state)
-        if (latest != gap and latest != gap + 1) or rising < 0:
-            _resume(probes[min(gap + 1, used - 1) if gap < best else gap], data, state)
-        if not newton(data, state, guess, _CLIMBING if rising >= 0 else _SCOUTING, patience):
-            return np.nan
-        for j in range(used, gap + 1, -1):
-            copy(probes[j], probes[j - 1])
-        before, latest = latest + (latest > gap), gap + 1
-        _record(probes[latest], data, state, tally, guess)
-        used += 1
+    record(probes[0], data, state, tally, 0.0)
+    latest = before = any_integer(0)
+    for used in range(1, len(probes)):
+        dispersion, resume, tolerance, latest, before = next_probe(
+            probes, used, latest, before, unit, state.mean
+        )
+        if resume >= 0:
+            copy(state.coef, probes[resume, COEF:])
+            update_means(data, state)
+        if latest < 0:
+            return dispersion
+        if not newton(data, state, dispersion, tolerance, patience):
+            break
+        record(probes[latest], data, state, tally, dispersion)
     return np.nan
-
-
-@routine
-def _highest_peak(probes: Floats, data: Data, state: Iterate) -> float:
-    """Only peaks compete: rounding can lift a probe beside one above it."""
-    best = 0
-    for j in range(1, len(probes)):
-        higher = probes[best, _SLOPE] > 0.0 or _height(probes[j]) > _height(probes[best])
-        if probes[j, _SLOPE] == 0.0 and higher:
-            best = j
-    _resume(probes[best], data, state)
-    return probes[best, _DISPERSION]

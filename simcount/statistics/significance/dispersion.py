@@ -8,7 +8,8 @@ from simcount.inference.size import rows_and_spare
 from simcount.inference.wald import normal_score
 from simcount.kernels.fitting.likelihood import dispersion_scores
 from simcount.kernels.information import dispersion_information
-from simcount.models.covariance import dependence_within_clusters, log_mean_variance
+from simcount.models.algebra import gram, log_mean_variance, sum_of_squares, with_rows
+from simcount.models.covariance import dependence_within_clusters
 from simcount.models.fits import Fits, estimate
 from simcount.models.rows import Rows, sum_by
 from simcount.statistics.significance.discrepancy import (
@@ -32,8 +33,7 @@ def _from_coefficient_error(found: Discrepancy, weight: Floats) -> tuple[Floats,
         gains = log_mean_variance(root, new.x) * weight[:, rows] ** 2
         shift += gains.sum(axis=1) / (-2 if found.kind == "in sample" else 2)
         if found.kind == "held out":
-            whitened = (root @ new.x) * weight[:, None, rows]
-            variance += ((whitened @ whitened.swapaxes(1, 2)) ** 2).sum(axis=(1, 2)) / 2
+            variance += sum_of_squares(gram(root, new.x, weight[:, rows] ** 2)) / 2
         if found.kind != "in sample":
             variance += (gains * weight[:, rows]).sum(axis=1)
     return shift, variance
@@ -73,11 +73,12 @@ def _common_size(run: Run, y: Floats) -> tuple[Floats, Floats]:
     The means are fitted to both samples, so that their errors bear alike on the two sizes.
     """
     old, new, trained = run.fits.rows, run.new, run.fits.y.shape[1]
-    rows = Rows(np.concatenate([old.x, new.x], axis=2), np.hstack([old.exposure, new.exposure]))
+    rows = Rows(with_rows(old.x, new.x), np.hstack([old.exposure, new.exposure]))
     both = Fits.of(ModelOptions(family="negbin"), rows, np.hstack([run.fits.y, y]))
+    no_terms = np.empty((len(y), 0, both.y.shape[1]))
     first, second = (
         estimate(
-            rows.x[:, :0, some], both.y[:, some], both.fitted[:, some], np.full(len(y), np.nan)
+            no_terms[..., some], both.y[:, some], both.fitted[:, some], np.full(len(y), np.nan)
         )
         for some in (slice(trained), slice(trained, None))
     )

@@ -1,0 +1,79 @@
+"""Whether a model's design is held as dense columns, or with its large factors as codes."""
+
+from dataclasses import replace
+
+from simcount import limits
+from simcount.coded.matrix import too_many_levels
+from simcount.config.models import ModelOptions
+from simcount.data.columns import Columns
+from simcount.data.design import Design
+from simcount.data.formula import Formula
+from simcount.data.hypotheses import owner_of
+from simcount.errors import InputError
+
+# Codes pay once a factor has this many columns, and rows * terms^2 is this large.
+FEWEST_LEVELS, LEAST_WORK = 16, 2e8
+
+
+def _has_large_factor(design: Design, rows: int) -> bool:
+    return rows * len(design.columns) ** 2 >= LEAST_WORK and len(design.blocks[0]) >= FEWEST_LEVELS
+
+
+def _largest_factor(design: Design) -> str:
+    block = design.blocks[0]
+    name = ":".join(factor.text for factor in owner_of(design, design.columns[block[0]]))
+    return f"{len(block):,} terms of {name}"
+
+
+def _needs_dense_columns(options: ModelOptions) -> str | None:
+    if options.grouping:
+        return "a random intercept"
+    if options.zero_part:
+        return "a zero part"
+    if not options.has_one_size:
+        return f"the family {options.family}"
+    if options.inference in ("score", "profile"):
+        return f"{options.inference} inference"
+    return None
+
+
+def _refuse_if_too_large(design: Design, rows: int, cause: str, asked: bool) -> None:
+    """For dense columns."""
+    terms = len(design.columns)
+    if not _has_large_factor(design, rows):
+        limits.TERMS.check(terms, "formula")
+        return
+    need = f"The {_largest_factor(design)} would have to be dense columns for {cause}"
+    try:
+        limits.TERMS.check(terms)
+        limits.DENSE_WORK.check(rows * terms**2)
+    except InputError as error:
+        raise InputError(
+            f"{need}, and {error} Only poisson and negbin, under adjusted or wald inference, hold "
+            "a factor as codes. Merge its levels, or make it a random intercept."
+        ) from None
+    if not asked and too_many_levels(len(design.blocks[0]), terms, rows):
+        raise InputError(f"{need}, which is slow. To try it anyway, name it among the models.")
+
+
+def planned(formula: Formula, columns: Columns) -> Design:
+    """For real rows, whose largest factor may have more terms than a dense design may."""
+    return Design.plan(formula, columns, limits.CODED_TERMS)
+
+
+def stored(design: Design, rows: int, options: ModelOptions | None, asked: bool = True) -> Design:
+    """The design, coded if that pays and the model allows it. A user's own model has no options.
+
+    A model that was not `asked` for is refused sooner.
+    """
+    cause = _needs_dense_columns(options) if options else None
+    if cause or not _has_large_factor(design, rows):
+        for part in filter(None, (design, design.zero)):
+            _refuse_if_too_large(part, rows, cause or "", asked)
+        return design
+    terms, levels = len(design.columns), len(design.blocks[0])
+    limits.TERMS.check(terms - levels, f"Beside the {_largest_factor(design)}")
+    limits.BORDER.check(levels * (terms - levels), "formula")
+    if options and (options.cluster or options.covariance not in ("model", "quasi")):
+        limits.SQUARE.check(terms, "formula")
+    return replace(design, coded=True)

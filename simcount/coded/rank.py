@@ -1,0 +1,72 @@
+"""Which columns of a coded design depend on others."""
+
+import numpy as np
+
+from simcount.arrays import Bools, Floats, dense
+from simcount.coded.matrix import Coded
+from simcount.coded.root import Root
+from simcount.kernels.fitting.basis import orthonormalize
+
+# A cross-product keeps half the digits that the columns have, so these are coarser than theirs.
+_LEAST_PIVOT, _ROUNDING = 1e-12, 1e-9
+
+
+def orthonormal_recipe(x: Coded, weight: Floats) -> Floats:
+    """What makes the dense columns orthonormal where weight > 0, and dependent ones 0.
+
+    Cross-products of raw years and their powers would otherwise lose all their digits.
+    """
+    count = len(x.numbers)
+    numbers = dense(x.numbers).reshape(count, x.rows)
+    recipe, norms = np.empty((count, count)), np.empty(count)
+    orthonormalize(numbers, dense(weight), np.empty(numbers.shape), recipe, norms)
+    return recipe * (norms > 0)[:, None]
+
+
+def spanning_root(x: Coded, weight: Floats) -> Root:
+    """R for which the rows of R @ x are orthonormal under these weights, or else 0."""
+    recipe = orthonormal_recipe(x, weight)
+    return Root.of(x.gram(weight, recipe), recipe, _LEAST_PIVOT)
+
+
+def _cleaned(vectors: Floats) -> Floats:
+    vectors = vectors / np.abs(vectors).max(axis=1, keepdims=True)
+    return np.where(np.abs(vectors) > _ROUNDING, vectors, 0)
+
+
+def _reduced(vectors: Floats) -> tuple[list[int], Floats]:
+    """The same span, with each vector ending at a term that no other has. Returns those terms."""
+    vectors, ends = _cleaned(vectors), [0] * len(vectors)
+    waiting = np.ones(len(vectors), bool)
+    for term in np.flatnonzero(vectors.any(axis=0))[::-1].tolist():
+        if not (size := np.abs(vectors[:, term]) * waiting).any():
+            continue
+        chosen = int(size.argmax())
+        ends[chosen], waiting[chosen] = term, False
+        others = np.setdiff1d(np.flatnonzero(vectors[:, term]), chosen)
+        shares = vectors[others, term] / vectors[chosen, term]
+        vectors[others] = _cleaned(vectors[others] - shares[:, None] * vectors[chosen])
+    return ends, vectors
+
+
+def dependencies(x: Coded, rows: Bools) -> tuple[Bools, Floats]:
+    """Which terms depend on earlier ones over these rows, and null vectors that show it.
+
+    There is one for each such term, except that the empty levels of the largest block share
+    theirs. There may be thousands, and since no row has two of them, nothing is lost by that.
+    """
+    x, terms = x.take(np.flatnonzero(rows), axis=-1), x.layout.terms
+    root, lengths = spanning_root(x, np.ones(x.rows)), x.lengths()
+    dependent, empty = lengths == 0, lengths == 0
+    explained = np.flatnonzero((root.pivots()[0] == 0) & ~empty)
+    vectors = 1.0 * (explained[:, None] == np.arange(terms))
+    for vector in vectors:
+        # The second sweep removes the rounding of the first.
+        for _ in range(2):
+            vector -= root.solve(x.sums(vector @ x)[:, None])[0, :, 0]
+    ends, vectors = _reduced(vectors * lengths)
+    dependent[ends] = True
+    vectors = vectors[np.argsort(ends)] / np.where(empty, 1, lengths)
+    blocks = [x.layout.levels, *x.layout.rest[empty[x.layout.rest], None]]
+    units = [np.isin(np.arange(terms), block) & empty for block in blocks if empty[block].any()]
+    return dependent, np.vstack([vectors, *units])
