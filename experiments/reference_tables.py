@@ -13,7 +13,7 @@ from simcount import limits
 from simcount.config import covariates, models
 from simcount.config.population import Population
 from simcount.config.settings import Settings
-from simcount.data.expressions import FUNCTIONS
+from simcount.data.operations import FUNCTIONS
 from simcount.statistics import STATISTICS
 from simcount.statistics.declare import Needs
 

@@ -25,15 +25,14 @@ from simcount.distributions.forecast import Forecast
 from simcount.report.recognition import recognize_own_files
 from simcount.results import store
 from simcount.study.checkpoints import Checkpoints
-from simcount.study.planner import plan_study
-from simcount.study.run import (
+from simcount.study.folder import (
     refuse_to_lose_inputs,
     refuse_to_lose_results,
     refuse_what_cannot_be_saved,
-    run_plan,
-    thread_count,
     with_stored_categories,
 )
+from simcount.study.planner import plan_study
+from simcount.study.run import run_plan, thread_count
 from simcount.study.sources import Study, open_study
 
 if TYPE_CHECKING:

@@ -1,7 +1,7 @@
 """The errors that simcount raises on purpose, and phrases for their messages."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class InputError(ValueError):
@@ -29,6 +29,13 @@ def suggestion(wrong: object, choices: Iterable[object]) -> str:
     if nearest:
         return f"Did you mean {by_lowercase[nearest[0]]!r}?"
     return f"The choices are: {listing(by_lowercase.values(), most=20)}."
+
+
+def refuse_unknown(names: Iterable[object], known: Collection[object], opening: str) -> None:
+    """Raise for the first name that is not known. The message goes on from `opening` with it."""
+    for name in names:
+        if name not in known:
+            raise InputError(f"{opening} {name!r}. {suggestion(name, known)}")
 
 
 def counted(number: int, thing: str) -> str:

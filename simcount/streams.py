@@ -1,12 +1,14 @@
 """Random numbers that depend on what they are for, and on nothing else in the study."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from simcount.arrays import Floats, Ints
+
+Generators = Callable[..., np.random.Generator]  # a generator for each purpose
 
 # Replicates that share a generator for their normal draws, since making one takes 10 us.
 _SHARING = 8

@@ -10,7 +10,14 @@ from simcount import limits
 from simcount.arrays import AnyArray, Floats, Ints, dense
 from simcount.config.models import ModelOptions
 from simcount.config.schema import checked
-from simcount.data.arguments import as_array, as_codes, as_numbers, shared_index
+from simcount.data.arguments import (
+    AMOUNT,
+    COUNT_RULES,
+    as_array,
+    as_codes,
+    as_numbers,
+    shared_index,
+)
 from simcount.data.columns import label_of
 from simcount.errors import InputError
 from simcount.families import PARAMETERS, stated
@@ -44,19 +51,16 @@ class ManyFits:
 
 
 def _refuse(x: Floats, y: Floats, exposure: Floats, first: int) -> None:
+    is_count = np.all([rule.holds(y) for rule in COUNT_RULES], axis=0) & (y <= limits.SUPPORT.most)
     rules = [
         ("x", x, ~np.isfinite(x), "finite"),
-        (
-            "y",
-            y,
-            ~((y >= 0) & (y <= limits.SUPPORT.most) & (y == np.floor(y))),
-            "a whole number from 0 to 1e15",
-        ),
-        ("exposure", exposure, ~((exposure >= 0) & (exposure < np.inf)), "finite and not negative"),
+        ("y", y, ~is_count, "a whole number from 0 to 1e15"),
+        ("exposure", exposure, ~AMOUNT.holds(exposure), "finite and not negative"),
         ("y", y, (y > 0) & (exposure == 0), "0 where the exposure is 0"),
     ]
     for name, values, bad, rule in rules:
-        for place in np.argwhere(bad)[:1]:
+        if bad.any():
+            place = np.argwhere(bad)[0]
             value = label_of(values[tuple(place)])
             raise InputError(
                 f"{name} must be {rule}, but is {value} in fit {first + place[0]}, row {place[1]}."

@@ -148,7 +148,8 @@ class Roles:
             else parsed
             for model in models
         )
-        for name in (n for one in (parsed, *variants) for n in one.removed if n not in names):
+        if absent := [n for one in (parsed, *variants) for n in one.removed if n not in names]:
+            name = absent[0]
             raise InputError(f"There is no column {name!r} to take out. {suggestion(name, names)}")
         if parsed.outcome is None or not parsed.outcome.variables:
             raise InputError(f"The formula {formula!r} needs an outcome, as in 'count ~ x'.")
@@ -261,11 +262,14 @@ class Roles:
                 else f"Add the column {self.exposure!r}"
             )
             raise InputError(f"The fit used an exposure, and the new rows have none. {fix}.")
-        names = self.predictors + [self.cluster] * (self.cluster in frame.columns)
+        names = (
+            [*self.predictors, self.cluster] if self.cluster in frame.columns else self.predictors
+        )
         labels = {*self.labels, *trained}
         columns = _read_like(frame, dict.fromkeys(map(str, names)), labels, trained)
         for name, column in columns.items():
-            for position in np.flatnonzero(is_missing(column))[:1]:
+            if (missing := is_missing(column)).any():
+                position = int(missing.argmax())
                 raise InputError(
                     f"{name!r} is missing in {row_name(frame.index, position)}, so it cannot "
                     "be forecast. Fill it in, or drop the row."

@@ -20,6 +20,7 @@ from simcount.procedures.conformal import ConformalIntervals, held_out_half, sco
 from simcount.procedures.refits import NO_REFIT
 from simcount.streams import Streams
 
+SUIT_ANY_MODEL = (Plugin, Bootstrap, Calibrated, Conformal)
 Frames = Mapping[str, pd.DataFrame]  # by sample, without their counts
 Forecasts = dict[str, Distribution]  # likewise
 

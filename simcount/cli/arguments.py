@@ -6,6 +6,11 @@ from pathlib import Path
 import simcount
 
 
+def _several(command: ArgumentParser, option: str, each: str, purpose: str) -> None:
+    """An option that takes one or more values, and may be given again."""
+    command.add_argument(option, nargs="+", action="extend", default=[], metavar=each, help=purpose)
+
+
 def _study_options(command: ArgumentParser) -> None:
     command.add_argument(
         "study", type=Path, help="a TOML config, or the result.nc of an earlier run"
@@ -92,13 +97,11 @@ def _solve(command: ArgumentParser) -> None:
     command.add_argument(
         "--target", required=True, metavar="STATISTIC=VALUE", help="such as power=0.9"
     )
-    command.add_argument(
+    _several(
+        command,
         "--at",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="NAME=VALUE",
-        help="the term, model, level or other setting, where there are several",
+        "NAME=VALUE",
+        "the term, model, level or other setting, where there are several",
     )
     command.add_argument(
         "--tolerance", type=float, default=0.02, help="of the answer, either way (default: 0.02)"
@@ -111,25 +114,11 @@ def _simulate(command: ArgumentParser) -> None:
     command.add_argument(
         "--replicate", type=int, default=0, metavar="R", help="counted from 0 (default: 0)"
     )
-    command.add_argument(
-        "--cell",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="NAME=VALUE",
-        help="each varied setting",
-    )
+    _several(command, "--cell", "NAME=VALUE", "each varied setting")
 
 
 def _judging_options(command: ArgumentParser) -> None:
-    command.add_argument(
-        "--by",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="COLUMN",
-        help="also report within these columns' levels",
-    )
+    _several(command, "--by", "COLUMN", "also report within these columns' levels")
     command.add_argument(
         "--residuals",
         type=Path,
@@ -143,13 +132,11 @@ def _judging_options(command: ArgumentParser) -> None:
 
 def _check(command: ArgumentParser) -> None:
     _model_options(command)
-    command.add_argument(
+    _several(
+        command,
         "--model",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="LABEL",
-        help="any of poisson, negbin, nb1, zero_inflated and hurdle (default: all)",
+        "LABEL",
+        "any of poisson, negbin, nb1, zero_inflated and hurdle (default: all)",
     )
     held_out = command.add_mutually_exclusive_group()
     held_out.add_argument("--split", metavar="COLUMN", help="a column that holds train or test")
@@ -163,14 +150,7 @@ def _check(command: ArgumentParser) -> None:
         "--time", metavar="COLUMN", help="make the folds run forward in this column"
     )
     _judging_options(command)
-    command.add_argument(
-        "--procedure",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="KIND",
-        help="besides plugin and integrated",
-    )
+    _several(command, "--procedure", "KIND", "besides plugin and integrated")
     command.add_argument(
         "--write-study",
         type=Path,
@@ -246,13 +226,11 @@ def _report(command: ArgumentParser) -> None:
     command.add_argument(
         "--tables", nargs="+", default=[], choices=["md", "csv", "tex"], help="export to DIR/tables"
     )
-    command.add_argument(
+    _several(
+        command,
         "--cell",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="NAME=VALUE",
-        help="the settings, model, procedure or level to draw (default: the cell furthest off)",
+        "NAME=VALUE",
+        "the settings, model, procedure or level to draw (default: the cell furthest off)",
     )
     _details_option(command)
 

@@ -21,9 +21,8 @@ def print_text(text: str) -> None:
 
 
 def print_written(folder: Path, report: bool) -> None:
-    print(
-        f"\nWrote result.nc, summary.csv{' and report.html' * report} in {folder}", file=sys.stderr
-    )
+    files = "result.nc, summary.csv and report.html" if report else "result.nc, summary.csv"
+    print(f"\nWrote {files} in {folder}", file=sys.stderr)
 
 
 def print_csv(frame: pd.DataFrame) -> None:

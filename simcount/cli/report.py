@@ -23,5 +23,5 @@ def main(arguments: Namespace) -> None:
         write_report(result, folder, arguments.figures, arguments.tables, chosen)
     if arguments.details:
         print_text(summary(result, details=True))
-    exported = ["figures"] * bool(arguments.figures) + ["tables"] * bool(arguments.tables)
+    exported = [name for name in ("figures", "tables") if getattr(arguments, name)]
     print("Wrote", ", ".join(str(folder / name) for name in (store.REPORT, *exported)))

@@ -7,9 +7,10 @@ from simcount.api import run
 from simcount.cli.output import print_text, print_written, results_folder
 from simcount.cli.settings import cluster_client
 from simcount.report.terminal import summary
+from simcount.study.folder import refuse_what_cannot_be_saved
 from simcount.study.pilot import pilot
 from simcount.study.planner import plan_study
-from simcount.study.run import refuse_what_cannot_be_saved, thread_count
+from simcount.study.run import thread_count
 from simcount.study.sources import open_study
 
 _MOST_CELLS_LISTED = 50
@@ -30,9 +31,8 @@ def _dry_run(arguments: Namespace, client: Any) -> None:
     lines = [f"Cells: {len(plan.cells):,}, each of {at_most}{settings.replications:,} replicates"]
     for own in plan.cells[:_MOST_CELLS_LISTED]:
         train, test = (population.rows for population in own.cell.populations.values())
-        lines.append(
-            f"  {own.cell}{': ' * bool(own.cell.labels)}{train:,} training and {test:,} test rows"
-        )
+        name = f"{own.cell}: " if own.cell.labels else ""
+        lines.append(f"  {name}{train:,} training and {test:,} test rows")
     if len(plan.cells) > _MOST_CELLS_LISTED:
         lines.append(f"  and {len(plan.cells) - _MOST_CELLS_LISTED:,} more")
     estimate = pilot(plan, workers, threads=1 if client else workers)

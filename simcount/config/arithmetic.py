@@ -17,7 +17,8 @@ def computed(given: Any) -> Any:
     if left := _REFERENCE.search(given):
         raise InputError(f"{left[0]!r} is not defined under [vary].")
     expression = parse_expression(given)
-    for name in set(expression.variables) - {"inf"}:
+    if names := [name for name in expression.variables if name != "inf"]:
+        name = names[0]
         raise InputError(
             f"expected a number or arithmetic, not {given!r}. If {name!r} is a varied setting, "
             f"write ${name}."

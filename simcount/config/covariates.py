@@ -5,12 +5,20 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from simcount import limits
-from simcount.config.schema import NonNegative, Number, Positive, Probability, Shares, Table, within
+from simcount.config.schema import (
+    NonNegative,
+    Number,
+    Positive,
+    Probability,
+    Section,
+    Shares,
+    within,
+)
 
 _Levels = Annotated[list[Annotated[str, BeforeValidator(str)]], within(limits.LABELS)]
 
 
-class Distribution(Table):
+class Distribution(Section):
     """The keys that every distribution has."""
 
     min: Number | None = None

@@ -16,8 +16,9 @@ from simcount.config.population import FAMILY_PARAMETER, Population
 from simcount.config.schema import as_list, checked
 from simcount.config.settings import SAMPLES, Methods, Settings
 from simcount.data.columns import Column, Labels, label_of
-from simcount.data.expressions import QUOTED, parse_expression
-from simcount.errors import InputError, listing, suggestion
+from simcount.data.expressions import parse_expression
+from simcount.data.syntax import QUOTED
+from simcount.errors import InputError, listing, refuse_unknown
 
 Label = bool | int | float | str
 _REPLACED_ONE_BY_ONE = ("covariates", "coefficients", "options")
@@ -88,9 +89,8 @@ def _meets(rule: str | dict[str, Any], grid: dict[str, dict[Label, Any]]) -> Boo
     )
     if isinstance(rule, dict):
         met = np.ones(math.prod(shape), bool)
+        refuse_unknown(rule, grid, "the study does not vary")
         for name, wanted in rule.items():
-            if name not in grid:
-                raise InputError(f"the study does not vary {name!r}. {suggestion(name, grid)}")
             labels = list(grid[name])
             chosen = [find_label(name, labels, {name: one}) for one in as_list(wanted)]
             met &= np.isin(positions[name], [labels.index(label) for label in chosen])
@@ -99,12 +99,13 @@ def _meets(rule: str | dict[str, Any], grid: dict[str, dict[Label, Any]]) -> Boo
     for name, axis in grid.items():
         columns[name] = _as_column(list(axis))[:, positions[name]]
         tables = [value for value in axis.values() if isinstance(value, dict)]
-        for key in tables[0] if len(tables) == len(axis) else ():
+        if len(tables) < len(axis):
+            continue
+        for key in tables[0]:
             column = _as_column([table.get(key) for table in tables])
             columns[f"{name}.{key}"] = column[:, positions[name]]
     condition = parse_expression(re.sub(rf"({QUOTED})|\$", r"\1", rule))
-    for name in set(condition.variables) - set(columns):
-        raise InputError(f"the study does not vary {name!r}. {suggestion(name, columns)}")
+    refuse_unknown(condition.variables, columns, "the study does not vary")
     met = condition.evaluate(columns)
     if getattr(met, "dtype", None) != np.bool_:
         raise InputError(f"{rule!r} is not a condition like '$n < 50'.")

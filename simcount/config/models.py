@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from simcount import limits
-from simcount.config.schema import Count, Positive, Size, Table, checked, within
+from simcount.config.schema import Count, Positive, Section, Size, checked, within
 from simcount.errors import InputError
 from simcount.families import FAMILIES, PARAMETERS, Family, dispersion_given, known_family
 from simcount.families.law import ZeroPart
@@ -24,7 +24,7 @@ Inference = Literal["wald", "score", "profile", "adjusted"]
 _INFERENCE = "`wald`, `score`, `profile` or `adjusted`, for tests and for the mean's interval."
 
 
-class ModelOptions(Table):
+class ModelOptions(Section):
     family: Annotated[str, AfterValidator(partial(known_family, to_fit=True))] = Field(
         description="`poisson`, `negbin` or `nb1`."
     )
@@ -87,7 +87,7 @@ class ModelOptions(Table):
             f"covariance = {self.covariance!r}": self.covariance not in ("model", "observed"),
             "inference = 'score'": self.inference == "score",
         }
-        for what in (what for what, given in unsupported.items() if given):
+        if what := next((what for what, given in unsupported.items() if given), None):
             raise InputError(
                 f"{what} is not supported together with a random intercept, (1 | {column}). "
                 "Remove one of them."
@@ -140,7 +140,7 @@ class Model(ModelOptions):
     exposure: bool = Field(True, description="`false` makes the model ignore the exposure.")
 
 
-class Custom(Table):
+class Custom(Section):
     """Your own piece: an object, or `module:name`, called with `options` if it is a class."""
 
     custom: Any
@@ -150,13 +150,13 @@ class Custom(Table):
 Repeats = Annotated[Count, within(limits.DRAWS)]
 
 
-class Plugin(Table):
+class Plugin(Section):
     """The fitted distribution, as if the estimates were the truth."""
 
     kind: Literal["plugin"]
 
 
-class Draws(Table):
+class Draws(Section):
     """The mixture over draws from the estimates' sampling distribution."""
 
     kind: Literal["draws"]
@@ -165,27 +165,27 @@ class Draws(Table):
     counts: Literal["exact", "sampled"] = "exact"
 
 
-class Integrated(Table):
+class Integrated(Section):
     """Coefficients and size integrated out numerically. The default."""
 
     kind: Literal["integrated"]
 
 
-class Bootstrap(Table):
+class Bootstrap(Section):
     """The mixture over parametric refits."""
 
     kind: Literal["bootstrap"]
     refits: Repeats = 200
 
 
-class Calibrated(Table):
+class Calibrated(Section):
     """The fitted cdf, corrected by how parametric refits miss."""
 
     kind: Literal["calibrated"]
     refits: Repeats = 200
 
 
-class Conformal(Table):
+class Conformal(Section):
     """Split-conformal intervals, for new rows only."""
 
     kind: Literal["conformal"]
@@ -214,7 +214,7 @@ AnyProcedure = Annotated[
 ]
 
 
-class _OneProcedure(Table):
+class _OneProcedure(Section):
     procedure: AnyProcedure
 
 

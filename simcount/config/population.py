@@ -21,8 +21,8 @@ from simcount.config.schema import (
     Number,
     Positive,
     Probability,
+    Section,
     Size,
-    Table,
     within,
 )
 from simcount.errors import suggestion
@@ -44,18 +44,18 @@ def is_reserved(name: str, clustered: bool) -> bool:
     return name in _RESERVED or (name == CLUSTER and clustered)
 
 
-class Clusters(Table):
+class Clusters(Section):
     rows: Counts  # consecutive rows that share an effect, or sizes to take in turn
     sd: NonNegative = Field(le=5)  # of the log effect
     same: bool = False  # whether test rows belong to the training clusters
 
 
-class Serial(Table):
+class Serial(Section):
     rho: Annotated[Number, Field(ge=-1, le=1)]
     sd: NonNegative = Field(le=5)
 
 
-class Correlation(Table):
+class Correlation(Section):
     covariates: list[str] = Field(min_length=2)
     rho: Annotated[Number, Field(ge=-1, le=1)] | None = None
     matrix: list[list[Number]] | None = None
@@ -70,7 +70,7 @@ class Correlation(Table):
         return self
 
 
-class SourceTable(Table):
+class SourceTable(Section):
     path: str
     exposure: str | None = None
     resample: bool = True
@@ -93,7 +93,7 @@ def _can_be_negative(exposure: Marginal, selected: bool) -> bool:
     return getattr(exposure, "low", 0) < 0
 
 
-class Population(Table):
+class Population(Section):
     rows: Annotated[Count, within(limits.ROWS)] = Field(
         description="Rows in the sample. Written under `[train]` and `[test]`."
     )

@@ -26,13 +26,15 @@ from simcount.limits import Limit
 _SYNONYMS = {"theta": "size", "alpha": "size", "dispersion": "size", "n": "rows", "std": "sd"}
 
 
-class Table(BaseModel):
+class Section(BaseModel):
     model_config = ConfigDict(strict=True, frozen=True, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, dict) else ():
+        if not isinstance(given, dict):
+            return given
+        for key in given:
             if key not in cls.model_fields:
                 meant = _SYNONYMS.get(key) if _SYNONYMS.get(key) in cls.model_fields else key
                 raise ValueError(f"unknown key {key!r}. {suggestion(meant, cls.model_fields)}")
@@ -138,7 +140,7 @@ def _cause(error: ErrorDetails) -> str:
     return f"{error['msg'].replace('Input should', 'it should')}, not {given!r}."
 
 
-Schema = TypeVar("Schema", bound=Table)
+Schema = TypeVar("Schema", bound=Section)
 
 
 def checked(schema: type[Schema], given: Any, section: Mapping[str, str] | None = None) -> Schema:

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from simcount import limits
 from simcount.config.models import AnyModel, AnyProcedure, Custom
-from simcount.config.schema import Count, Level, Positive, Table, Whole, as_list, within
+from simcount.config.schema import Count, Level, Positive, Section, Whole, as_list, within
 
 DEFAULT_STATISTICS = (
     "coverage",
@@ -37,7 +37,7 @@ _Few = within(limits.LABELS)
 _Edge = Annotated[Whole, Field(ge=0), within(limits.SUPPORT)]
 
 
-class Measures(Table):
+class Measures(Section):
     """What is measured, on simulated and on real data alike."""
 
     levels: Annotated[list[Level], _Distinct, _Few] = Field(
@@ -54,6 +54,11 @@ class Measures(Table):
     groups: Annotated[Count, _Few] = Field(5, description="Equal-count groups by predicted mean.")
     bins: Annotated[Count, _Few] = Field(10, description="Bins of the PIT histogram.")
     by: str | None = Field(None, description="A covariate to report within each level of.")
+
+    @property
+    def readings(self) -> int:
+        """How many figures are read from each row's forecast."""
+        return 3 * len(self.levels) + len(self.categories) + self.bins
 
 
 class Settings(Measures):
@@ -92,7 +97,7 @@ def _spelt_out(given: Any) -> Any:
     return given if isinstance(given, dict) else {"custom": given}
 
 
-class Methods(Table):
+class Methods(Section):
     """What is done to one cell's data, once each `$name` is filled in."""
 
     models: dict[str, AnyModel]

@@ -16,12 +16,19 @@ class Rule(NamedTuple):
     holds: Callable[[Floats], Any]
 
 
-FINITE = Rule("finite", np.isfinite)
 NUMBER = Rule("a number", lambda x: x == x)
 NOT_NEGATIVE = Rule("0 or more", lambda x: x >= 0)
 AMOUNT = Rule("finite and 0 or more", lambda x: (x >= 0) & (x < np.inf))
 SIZE = Rule("positive", lambda x: x >= 1e-100)
 PROBABILITY = Rule("between 0 and 1", lambda x: (x >= 0) & (x <= 1))
+COUNT_RULES = (
+    Rule("a count must be finite", np.isfinite),
+    Rule("a count cannot be negative", lambda x: x >= 0),
+    Rule(
+        "a count must be a whole number (for a rate, give the count and an exposure)",
+        lambda x: x == np.floor(x),
+    ),
+)
 
 
 def _with_any_mask(values: Any) -> AnyArray:

@@ -95,7 +95,8 @@ def _essence(label: str) -> str:
 def _refuse_twins(labels: pd.Series, name: str) -> None:
     levels = labels.dropna().drop_duplicates()
     folded = levels.map(_essence)
-    for position in folded.duplicated().to_numpy().nonzero()[0]:
+    if (twins := folded.duplicated().to_numpy()).any():
+        position = int(twins.argmax())
         raise InputError(
             f"{name!r} has both {levels[folded == folded.iloc[position]].iloc[0]!r} and "
             f"{levels.iloc[position]!r} ({row_name(levels.index, position)}). Spell them alike, "

@@ -17,14 +17,9 @@ from formulaic.parser.types import Factor, Operator, OrderedSet, Token
 from simcount import limits
 from simcount.arrays import Floats
 from simcount.data.columns import Columns, Labels
-from simcount.data.expressions import (
-    QUOTED,
-    Expression,
-    column,
-    in_python_spelling,
-    parse_expression,
-)
+from simcount.data.expressions import Expression, column, parse_expression
 from simcount.data.grouping import split_random_intercept
+from simcount.data.syntax import QUOTED, in_python_spelling
 from simcount.errors import InputError
 
 Term = tuple[Expression, ...]  # a product; the intercept is the empty one
@@ -196,12 +191,12 @@ def _parse(text: str, available: tuple[str, ...]) -> Formula:
     products = [tuple(expression(f) for f in term.factors if f.expr != "1") for term in right]
     offsets = [term for term in products if len(term) == 1 and term[0].function == "offset"]
     kept = {term[0].key for term in offsets}
-    for offset in (own for own in typed if own.function == "offset" and own.key not in kept):
+    if lost := [own for own in typed if own.function == "offset" and own.key not in kept]:
         raise InputError(
-            f"{offset.text} must be added on its own. To subtract it, write + offset(-...)."
+            f"{lost[0].text} must be added on its own. To subtract it, write + offset(-...)."
         )
-    for term in (term for term in products if len({f.key for f in term}) < len(term)):
-        raise InputError(f"{term[0].text} meets itself in a product. Write a square as I(x**2).")
+    if squared := [term[0] for term in products if len({f.key for f in term}) < len(term)]:
+        raise InputError(f"{squared[0].text} meets itself in a product. Write a square as I(x**2).")
     terms = sorted(_with_constants_of_cr([t for t in products if t not in offsets]), key=len)
     if not terms:
         raise InputError(f"The formula {text!r} has no terms. For an intercept alone, write 1.")

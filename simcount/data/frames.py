@@ -11,6 +11,7 @@ import pandas as pd
 
 from simcount import limits
 from simcount.arrays import AnyArray, Bools, Floats
+from simcount.data.arguments import COUNT_RULES
 from simcount.data.columns import Column, Columns, Labels, label_of
 from simcount.errors import InputError, listing, suggestion
 
@@ -49,17 +50,15 @@ def refuse_rows(bad: Bools, values: AnyArray, index: pd.Index, name: str, cause:
         first, others = int(bad.argmax()), int(bad.sum()) - 1
         value = values.ravel()[first]
         shown = repr(str(value)) if isinstance(value, str) else label_of(value)
-        more = f" So do {others:,} more rows." if others > 1 else " So does one more." * others
+        more = {0: "", 1: " So does one more."}.get(others, f" So do {others:,} more rows.")
         raise InputError(
             f"{name} has the value {shown} in {row_name(index, first)}: {cause}.{more}"
         )
 
 
 def refuse_bad_counts(counts: Floats, index: pd.Index, name: str) -> None:
-    refuse_rows(~np.isfinite(counts), counts, index, name, "a count must be finite")
-    refuse_rows(counts < 0, counts, index, name, "a count cannot be negative")
-    whole = "a count must be a whole number (for a rate, give the count and an exposure)"
-    refuse_rows(counts != np.floor(counts), counts, index, name, whole)
+    for cause, holds in COUNT_RULES:
+        refuse_rows(~holds(counts), counts, index, name, cause)
     limits.SUPPORT.check(counts.max(initial=0), name)
 
 

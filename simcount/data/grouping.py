@@ -8,7 +8,8 @@ import numpy as np
 
 from simcount.arrays import Ints
 from simcount.data.columns import Columns, Labels, as_labels
-from simcount.data.expressions import QUOTED, Learnt
+from simcount.data.expressions import Learnt
+from simcount.data.syntax import QUOTED
 from simcount.errors import InputError
 
 _NAME = r"`[^`]+`|[^\W\d][\w.]*"

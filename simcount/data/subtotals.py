@@ -56,13 +56,13 @@ def refuse_subtotals(columns: list[pa.Array], where: Callable[[int], str]) -> No
             continue
         bare = marks[_matching(labels.take(marks), _BARE)]
         for numbers in (numbers for column in columns for numbers in readings(column)):
-            for row in np.r_[_summing(numbers, marks), _summing(numbers, bare)][:1]:
+            if len(totals := np.r_[_summing(numbers, marks), _summing(numbers, bare)]):
                 raise InputError(
-                    f"{where(row)} is a total of other rows, which would then count twice. Delete "
-                    "the totals, or if they are data, reword their label."
+                    f"{where(totals[0])} is a total of other rows, which would then count twice. "
+                    "Delete the totals, or if they are data, reword their label."
                 )
-        for row in bare[:1]:
+        if len(bare):
             warnings.warn(
-                f"{where(row)} is read as data, since it is not the sum of the rows beside it.",
+                f"{where(bare[0])} is read as data, since it is not the sum of the rows beside it.",
                 stacklevel=1,
             )

@@ -63,8 +63,8 @@ def quantiles_of(probabilities: ArrayLike, values: Floats, index: pd.Index | Non
         )
     order = given.argsort()
     given, values = given[order], _by_row(values, index, "A quantile")[order]
-    for repeated in given[1:][np.diff(given) < _ROUNDING][:1]:
-        raise InputError(f"The probability {repeated:g} is given twice.")
+    if len(repeated := given[1:][np.diff(given) < _ROUNDING]):
+        raise InputError(f"The probability {repeated[0]:g} is given twice.")
     rising = np.maximum.accumulate(values)
     crossed = values < rising * (1 - _ROUNDING) - _ROUNDING
     if crossed.any():

@@ -7,8 +7,7 @@ import numpy as np
 
 from simcount.arrays import Floats
 from simcount.kernels.joint.foreign import LogPmf, chance_between
-
-Source = Callable[[str], np.random.Generator]  # a generator for each purpose
+from simcount.streams import Generators
 
 
 class Parameter(NamedTuple):
@@ -58,7 +57,7 @@ class Family:
         assert self.log_pmf
         return chance_between(self.log_pmf, np.zeros(1), counts, mean, dispersion)
 
-    def draw(self, source: Source, mean: Floats, dispersion: Floats) -> Floats | None:
+    def draw(self, source: Generators, mean: Floats, dispersion: Floats) -> Floats | None:
         """Random counts, if the family knows a quicker way than inverting its cdf."""
         return None
 

@@ -4,7 +4,8 @@ import numpy as np
 from scipy.special import betainc
 
 from simcount.arrays import Floats
-from simcount.families.base import VARIANCE_RATIO, Family, Source
+from simcount.families.base import VARIANCE_RATIO, Family
+from simcount.streams import Generators
 
 
 class Underdispersed(Family):
@@ -28,7 +29,7 @@ class Underdispersed(Family):
         trials, extra = np.divmod(mean / -dispersion, 1)
         return (1 - extra) * binomial(trials) + extra * binomial(trials + 1)
 
-    def draw(self, source: Source, mean: Floats, dispersion: Floats) -> Floats:
+    def draw(self, source: Generators, mean: Floats, dispersion: Floats) -> Floats:
         trials, extra = np.divmod(mean / -dispersion, 1)
         trials += source("(trials)").random(mean.shape) < extra
         return source("(counts)").binomial(trials.astype(np.int64), -dispersion).astype(np.float64)

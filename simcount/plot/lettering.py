@@ -55,7 +55,9 @@ def supply_missing_letters(figure: Figure) -> None:
         own = font_manager.get_font(font_manager.findfont(text.get_fontproperties()))
         missing = {code for code in map(ord, text.get_text()) if not own.get_char_index(code)}
         missing.discard(ord("\n"))
-        for path, letters in _installed_fonts() if missing else ():
+        if not missing:
+            continue
+        for path, letters in _installed_fonts():
             if missing & letters:
                 text.set_fontfamily([*text.get_fontfamily(), _family_at(path)])
                 missing -= letters

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from simcount.errors import InputError, listing, suggestion
+from simcount.errors import InputError, listing, refuse_unknown
 from simcount.plot.chart import Place
 from simcount.results.views import main_level, varied, worst_cell
 
@@ -14,9 +14,8 @@ def select(result: xr.Dataset, needs: str, selection: dict[str, Any]) -> xr.Data
     """As `.sel`, but every dimension is kept."""
     if needs not in result:
         raise InputError(f"This figure needs {needs!r}, which the result does not have.")
+    refuse_unknown(selection, result.dims, "The result has no dimension")
     for dim, at in selection.items():
-        if dim not in result.dims:
-            raise InputError(f"The result has no dimension {dim!r}. {suggestion(dim, result.dims)}")
         if not set(np.atleast_1d(at).tolist()) <= set(result[dim].values.tolist()):
             raise InputError(f"{dim} is never {at!r}. It takes {listing(result[dim].values)}.")
     result = result.sel({dim: np.atleast_1d(at) for dim, at in selection.items()})

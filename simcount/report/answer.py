@@ -55,7 +55,8 @@ def _ranked(by_topic: dict[str, list[Finding]], asked: bool) -> list[Finding]:
 
 def _of_study(result: xr.Dataset) -> Answer:
     by_topic, config = findings_by_topic(result), config_of(result)
-    cells, at_most = int((replicates_run(result) > 0).sum()), "at most " * ("hit_cap" in result)
+    cells = int((replicates_run(result) > 0).sum())
+    at_most = "at most " if "hit_cap" in result else ""
     scope = f"{at_most}{counted(result.attrs['replications'], 'replicate')}"
     if varied(result):
         scope = f"{counted(cells, 'cell')} over {', '.join(varied(result))}, each of {scope}"

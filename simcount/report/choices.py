@@ -6,7 +6,7 @@ from typing import Any
 
 import xarray as xr
 
-from simcount.errors import InputError, listing, suggestion
+from simcount.errors import InputError, listing, refuse_unknown
 from simcount.plot.chart import Place
 from simcount.plot.selection import usual_place
 from simcount.report.figures import Captioned
@@ -56,8 +56,7 @@ def _usual_procedure(result: xr.Dataset) -> str:
 def first_seen(result: xr.Dataset, chosen: Mapping[str, Any]) -> Place:
     """What is not chosen is the cell furthest off, and the procedure and model recommended."""
     known = [dim for dim in (*varied(result), "model", "procedure", "level") if dim in result.dims]
-    for dim in chosen.keys() - known:
-        raise InputError(f"--cell: there is no setting {dim!r}. {suggestion(dim, known)}")
+    refuse_unknown(chosen, known, "--cell: there is no setting")
     given = {dim: _value(result, dim, value) for dim, value in chosen.items()}
     part = result.sel({dim: [value] for dim, value in given.items()})
     if is_study(result) and not replicates_run(part).any():

@@ -119,7 +119,7 @@ def scores(result: xr.Dataset) -> Iterator[Finding]:
 
 
 def tests(result: xr.Dataset) -> Iterator[Finding]:
-    for level in levels_of(result) if "rejection_rate" in result else ():
+    for level in levels_of(result, "rejection_rate"):
         nominal = percent(1 - level)
         for sample, name in (("test", "held-out"), ("train", "in-sample")):
             table = figures(result, "rejection_rate", level=level, sample=sample)

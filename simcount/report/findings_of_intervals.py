@@ -111,7 +111,7 @@ def _of_standing(result: xr.Dataset, one: Standing, what: str) -> Finding:
 
 
 def coverage(result: xr.Dataset, name: str = "coverage") -> Iterator[Finding]:
-    for level in levels_of(result) if name in result else ():
+    for level in levels_of(result, name):
         what = f"{percent(level)} {_WHAT[name]}"
         ranked = sorted(standings(result, level, name), key=lambda one: one.lowest["value"])
         for one in ranked:
@@ -168,7 +168,7 @@ def optimism(result: xr.Dataset) -> Iterator[Finding]:
 
 
 def totals(result: xr.Dataset) -> Iterator[Finding]:
-    for level in levels_of(result) if "total_coverage" in result else ():
+    for level in levels_of(result, "total_coverage"):
         table = shares_against(figures(result, "total_coverage", level=level), level, binomial=True)
         what = f"{percent(level)} intervals for the held-out total"
         for row, extent in worst_of_each_model(result, table, -table["off by"]):

@@ -55,8 +55,8 @@ def _cautions(result: xr.Dataset) -> Iterator[Finding]:
     if forecasts := int(result["forecasts_failed"].sum()):
         text = f"In {forecasts:,} cases a procedure could not forecast a valid fit."
         yield note(f"{text} Its figures describe only the rest.", subject="failed")
-    for text in _capped(result) if "hit_cap" in result else ():
-        yield note(text, subject="precision")
+    if "hit_cap" in result:
+        yield from (note(text, subject="precision") for text in _capped(result))
 
 
 def failure_messages(result: xr.Dataset) -> list[str]:

@@ -88,9 +88,11 @@ def _ranges(result: xr.Dataset, name: str, title: str) -> Table | None:
     for names, own in table.groupby(labels, sort=False):
         ends = extremes(own)
         row = [*map(str, names)]
-        for end in (ends[0], ends[-1]) if varied(result) else ends[:1]:
-            row.append(style(end["value"], end["mcse"]))
-            row += [cell_of(result, end)] if varied(result) else []
+        if varied(result):
+            for end in (ends[0], ends[-1]):
+                row += [style(end["value"], end["mcse"]), cell_of(result, end)]
+        else:
+            row.append(style(ends[0]["value"], ends[0]["mcse"]))
         rows.append(row)
     if level:
         title = title.format(level=percent(level), rate=percent(1 - level))

@@ -57,8 +57,9 @@ def _drawn_by_first_version(result: xr.Dataset, folder: Path) -> Iterator[str]:
 
 def _tabulated_by_first_version(result: xr.Dataset, folder: Path) -> Iterator[str]:
     """Its tables were today's, but for a few columns, names and marks."""
-    undated = result.assign_attrs(periods="[]")
-    for table in every_table(undated) if (folder / "tables").is_dir() else ():
+    if not (folder / "tables").is_dir():
+        return
+    for table in every_table(result.assign_attrs(periods="[]")):
         names, labels = table.labels + table.headers, len(table.labels)
         kept = [i for i, name in enumerate(names) if i < labels or name not in (USED, "rmse")]
         first = replace(

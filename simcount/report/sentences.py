@@ -29,9 +29,9 @@ def note(text: str, model: Any = "", subject: Any = "") -> Finding:
     return Finding(str(model), NOTE, str(subject), math.nan, text)
 
 
-def levels_of(result: xr.Dataset) -> list[float]:
-    """The main one first."""
-    if "level" not in result.dims:
+def levels_of(result: xr.Dataset, name: str = "level") -> list[float]:
+    """The main one first. There are none if the result lacks this variable."""
+    if name not in result.variables or "level" not in result.dims:
         return []
     return list(dict.fromkeys([main_level(result), *result["level"].values.tolist()]))
 

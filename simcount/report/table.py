@@ -173,13 +173,9 @@ class Table:
             cells = row[: len(self.labels)]
             for cell, pair in zip(row[len(self.labels) :], paired, strict=True):
                 cell = "" if cell == MISSING else cell.replace(",", "")
-                found = figure.fullmatch(cell)
-                cells += (
-                    [part.strip() for part in found.groups("")]
-                    if found
-                    else [cell, "", ""]
-                    if pair
-                    else [cell]
-                )
+                if found := figure.fullmatch(cell):
+                    cells += [part.strip() for part in found.groups("")]
+                else:
+                    cells += [cell, "", ""] if pair else [cell]
             writer.writerow(map(inert, cells))
         return text.getvalue()

@@ -35,6 +35,8 @@ def _levels(result: xr.Dataset) -> list[float]:
 
 
 def coverage_tables(result: xr.Dataset) -> Iterator[Table]:
+    if "coverage" not in result:
+        return
     failed = result["fits"].sel(status=_INVALID).sum("status") + result["forecasts_failed"]
     notes = [
         "train is in-sample and test is held out. Counts are whole, so even a true interval covers "
@@ -43,7 +45,7 @@ def coverage_tables(result: xr.Dataset) -> Iterator[Table]:
         + " Randomized coverage, on "
         "test rows, removes that excess, and should equal nominal."
     ]
-    for level in _levels(result) if "coverage" in result else ():
+    for level in _levels(result):
         columns = {
             "nominal": xr.Variable((), f"{100 * level:g}"),
             "oracle": column(result, "coverage_oracle", bare_share, level=level),
@@ -206,7 +208,7 @@ def coefficient_tables(result: xr.Dataset) -> Iterator[Table]:
     yield from tabulate(
         result,
         "coefficients",
-        "Coefficients" + f", {_errors(result)}" * is_study(result),
+        f"Coefficients, {_errors(result)}" if is_study(result) else "Coefficients",
         ["model", "term"],
         columns,
     )
@@ -221,8 +223,9 @@ def power_tables(result: xr.Dataset) -> Iterator[Table]:
         for header, kept in (("size", null), ("power", ~null)):
             part = result.assign({name: result[name].where(kept)})
             columns[header] = column(part, name, share, level=level)
-        for side in ("below", "above") if dim == "term" else ():
-            columns[f"{side} 0"] = column(result, f"power_{side}", share, level=level)
+        if dim == "term":
+            for side in ("below", "above"):
+                columns[f"{side} 0"] = column(result, f"power_{side}", share, level=level)
         tests = "tests that a coefficient is 0" if dim == "term" else "joint tests"
         title = f"Size and power of {nominal} {tests}, in percent, {_errors(result)}"
         notes = ["Both are how often the test rejects: its size where the truth is known to be 0."]
@@ -271,8 +274,8 @@ def fit_tables(result: xr.Dataset) -> Iterator[Table]:
         for status in result["status"].values.tolist()
     }
     for name in ("forecasts_failed", "refits_dropped"):
-        for procedure in result["procedure"].values.tolist() if name in result else ():
-            if result[name].sel(procedure=procedure).any():
+        for procedure in result["procedure"].values.tolist():
+            if name in result and result[name].sel(procedure=procedure).any():
                 columns[f"{name.replace('_', ' ')}: {procedure}"] = column(
                     result, name, plain, procedure=procedure
                 )

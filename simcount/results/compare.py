@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
-from simcount.errors import InputError, listing, suggestion
+from simcount.errors import InputError, listing, refuse_unknown, suggestion
 from simcount.statistics import STATISTICS
 
 
@@ -82,10 +82,7 @@ def _sides(
     for dim, labels in pairs.items():
         if dim not in values.dims:
             raise InputError(f"{statistic} does not depend on the {dim}.")
-        for label in set(labels) - set(values[dim].values):
-            raise InputError(
-                f"There is no {dim} {label!r}. {suggestion(label, values[dim].values)}"
-            )
+        refuse_unknown(labels, values[dim].values.tolist(), f"There is no {dim}")
     return [{dim: labels[side] for dim, labels in pairs.items()} for side in (0, 1)]
 
 

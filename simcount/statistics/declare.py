@@ -42,10 +42,6 @@ class Statistic:
     gap: bool  # also gets test minus train
 
     @property
-    def own_dims(self) -> tuple[str, ...]:
-        return tuple(dim for dim in self.dims if dim not in ("model", "procedure", "sample"))
-
-    @property
     def of_coefficients(self) -> bool:
         return "term" in self.dims or "hypothesis" in self.dims
 
@@ -84,7 +80,7 @@ def statistic(
 
     def declare(compute: Callable[[Any], Any]) -> Callable[[Any], Any]:
         description = " ".join((inspect.getdoc(compute) or "").split())
-        axes = ("model",) * per_model + tuple(dims.split())
+        axes = ("model", *dims.split()) if per_model else tuple(dims.split())
         name = compute.__name__
         STATISTICS[name] = Statistic(
             name, group, axes, description, compute, needs, across, heavy, gap
@@ -96,11 +92,13 @@ def statistic(
 
 def chosen(measures: Measures, lacking: Needs) -> list[Statistic]:
     """The statistics asked for that can do without what is lacking."""
-    groups = dict.fromkeys(measures.statistics + ["strata"] * bool(measures.by))
-    if not measures.by:
+    groups = dict.fromkeys(measures.statistics)
+    if measures.by:
+        groups["strata"] = None
+    elif "strata" in groups:
+        raise InputError("statistics: 'strata' needs by, the name of a covariate.")
+    else:
         lacking |= Needs.STRATA
-        if "strata" in groups:
-            raise InputError("statistics: 'strata' needs by, the name of a covariate.")
     known = dict.fromkeys(entry.group for entry in STATISTICS.values())
     for group in groups:
         if group not in known:

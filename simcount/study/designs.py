@@ -9,16 +9,13 @@ from simcount.data.columns import Labels
 from simcount.data.design import Design
 from simcount.data.expressions import FACTOR_FUNCTIONS, Expression, Learnt
 from simcount.data.formula import Formula
-from simcount.errors import InputError, suggestion
+from simcount.errors import InputError, refuse_unknown
 from simcount.truth.sample import Truth
 
 
 def check_columns(expression: Expression, truth: Truth, labelled: bool) -> None:
-    for name in set(expression.variables) - set(truth.example):
-        raise InputError(
-            f"the term {expression.text!r} has no covariate {name!r}. "
-            f"{suggestion(name, truth.example)}"
-        )
+    opening = f"the term {expression.text!r} has no covariate"
+    refuse_unknown(expression.variables, truth.example, opening)
     if labelled and not truth.discrete.issuperset(expression.variables):
         value = (
             expression.argument() if expression.function in FACTOR_FUNCTIONS else expression

@@ -23,7 +23,7 @@ from simcount.study.blas import one_blas_thread
 from simcount.study.plan import Plan
 from simcount.study.progress import Progress
 from simcount.study.recipe import Tables
-from simcount.study.task import Outcome, run_task
+from simcount.study.task import TaskResult, run_task
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -62,7 +62,7 @@ def on_threads(plan: Plan, progress: Progress, workers: int) -> None:
             stop.set()
 
 
-def _remote_task(software: str, recipe: bytes, pieces: bytes, tables: Tables) -> Outcome:
+def _remote_task(software: str, recipe: bytes, pieces: bytes, tables: Tables) -> TaskResult:
     from distributed import get_worker  # noqa: PLC0415
 
     if software != identity.software():

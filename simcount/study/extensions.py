@@ -172,7 +172,9 @@ def run_own_statistics(block: Block, model: int, label: str, spec: Model, valid:
     """On a built-in model's built-in procedures."""
     procedures = enumerate(block.plan.methods.procedures.values())
     built_in = [(index, kind) for index, kind in procedures if isinstance(kind, BuiltIn)]
-    for replicate in valid.tolist() if built_in else ():
+    if not built_in:
+        return
+    for replicate in valid.tolist():
         try:
             fitted = _public_fit(block, label, spec, replicate)
         except InputError as error:

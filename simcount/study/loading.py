@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from simcount.analysis.own_procedures import SUIT_ANY_MODEL
 from simcount.analysis.protocols import load
 from simcount.config.grid import Cell
 from simcount.config.models import Custom, Integrated, Model, Plugin
@@ -32,9 +33,7 @@ def _procedures(methods: Methods) -> dict[str, Any]:
     if not given:
         given = {"plugin": Plugin(kind="plugin")} if own else {}
         return given | {"integrated": Integrated(kind="integrated")}
-    if own and not any(
-        getattr(spec, "kind", "") in ("plugin", "conformal") for spec in given.values()
-    ):
+    if own and not any(isinstance(spec, SUIT_ANY_MODEL) for spec in given.values()):
         raise InputError(
             f"procedures: your model {own[0]!r} is measured under a 'plugin' procedure. Add one."
         )

@@ -38,5 +38,6 @@ def check_names(settings: Settings) -> None:
                 f"{f'{name}_own'!r}."
             )
         taken |= _variables_of([name])
-    for name in set(settings.vary) & {*taken, *_RESERVED_BY_XARRAY, *_TABLE_COLUMNS}:
+    taken |= {*_RESERVED_BY_XARRAY, *_TABLE_COLUMNS}
+    if name := next((name for name in settings.vary if name in taken), ""):
         raise InputError(f"vary.{name}: the result already uses this name. Try {f'true_{name}'!r}.")

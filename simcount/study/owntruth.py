@@ -10,7 +10,7 @@ import numpy as np
 from simcount.analysis.protocols import THEIR_FAULTS, as_forecast, describe_failure
 from simcount.arrays import Floats
 from simcount.config.population import EXPOSURE, OUTCOME, Population
-from simcount.config.schema import Number, Table, checked
+from simcount.config.schema import Number, Section, checked
 from simcount.data.columns import (
     Column,
     Columns,
@@ -60,7 +60,7 @@ class _Drawn(NamedTuple):
     booleans: list[str]
 
 
-class _Stated(Table):
+class _Stated(Section):
     coefficients: dict[str, Number]
 
 

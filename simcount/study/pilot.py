@@ -31,8 +31,7 @@ def _terms(cell: CellPlan) -> int:
 def _share_to_try(plan: Plan, cell: CellPlan) -> float:
     """Of a cell's rows: all of them, unless that would take much memory."""
     settings, populations = plan.recipe.settings, cell.cell.populations.values()
-    readings = 3 * len(settings.levels) + len(settings.categories) + settings.bins
-    width = max(_terms(cell), readings, *(len(own.covariates) for own in populations))
+    width = max(_terms(cell), settings.readings, *(len(own.covariates) for own in populations))
     rows = max(_MOST_ENTRIES / width, 4 * _terms(cell), 2 * _FEWEST_ROWS)
     share = rows / max(own.rows for own in populations)
     return share if share < 0.5 else 1

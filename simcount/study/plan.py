@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from simcount.config.grid import Label
-from simcount.config.schema import Table
+from simcount.config.schema import Section
 from simcount.data.columns import digest_of
 from simcount.study import identity
 from simcount.study.recipe import CellPlan, Recipe, Tables, table_key
@@ -37,7 +37,7 @@ class Plan:
 
         def described(piece: Any) -> Any:
             if id(piece) not in known:
-                built_in = isinstance(piece, Table)
+                built_in = isinstance(piece, Section)
                 known[id(piece)] = piece.model_dump() if built_in else identity.object_digest(piece)
             return known[id(piece)]
 

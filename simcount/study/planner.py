@@ -147,9 +147,10 @@ class _Planner:
         return self.terms.setdefault(term, len(self.terms))
 
     def _own_terms(self, cell: Cell, truth: Truth) -> dict[str, OwnModelInCell]:
+        if not any(entry.of_coefficients for entry in self.statistics):
+            return {}
         found = {}
-        wanted = any(entry.of_coefficients for entry in self.statistics)
-        for label, model in self.loader.methods(cell).models.items() if wanted else ():
+        for label, model in self.loader.methods(cell).models.items():
             if isinstance(model, Model) or id(model) in self._no_estimates:
                 continue
             with under("truth.", cell):
@@ -179,10 +180,12 @@ class _Planner:
         with under("truth.", cell):
             cell = with_intercepts(cell, seeds, tables)
             truths = truths_of(cell, seeds, own, tables)
-        for truth in truths.values() if self.settings.by else ():
+        if self.settings.by:
             with under("by: ", cell):
-                check_columns(by := parse_expression(str(self.settings.by)), truth, labelled=True)
-                self.strata |= dict.fromkeys(levels_of(by.evaluate(truth.example), by.text))
+                by = parse_expression(self.settings.by)
+                for truth in truths.values():
+                    check_columns(by, truth, labelled=True)
+                    self.strata |= dict.fromkeys(levels_of(by.evaluate(truth.example), by.text))
         terms = {label: self._terms(label, cell, truths) for label in methods.formulas}
         loaded = LoadedMethods(methods.models, methods.procedures, methods.own_statistics)
         own_terms = self._own_terms(cell, truths["train"])
@@ -200,18 +203,16 @@ class _Planner:
         procedures = {tuple(self.loader.methods(cell).procedures) for cell in grid}
         if len(procedures) > 1:
             raise InputError("procedures: only some cells have a model of your own, so list them.")
-        readings = 3 * len(settings.levels) + len(settings.categories) + settings.bins
-        limits.READINGS.check(
-            readings * max(p.rows for cell in grid for p in cell.populations.values()), "rows"
-        )
+        most_rows = max(p.rows for cell in grid for p in cell.populations.values())
+        limits.READINGS.check(settings.readings * most_rows, "rows")
         tables = self._tables()
         prepared = [self._prepare(cell, tables) for cell in grid]
-        for label, cause in self._untested.items():
+        if self._untested:
+            label, cause = next(iter(self._untested.items()))
             raise InputError(f"hypotheses.{label}: no model can test it. {cause}")
         counted = {"frequencies", "tests"} & set(settings.statistics)
         if counted and "categories" not in settings.model_fields_set:
             edges = suited_categories(self._some_truths(prepared, tables))
-            readings += len(edges) - len(settings.categories)
             settings = settings.model_copy(update={"categories": edges})
         coordinates = own_coordinates(settings) | {
             "model": list(prepared[0].methods.models),
@@ -239,7 +240,7 @@ class _Planner:
                 for label, model in own.methods.models.items()
             ]
             forecasts = own.methods.procedures.values() if layout.needs_forecasts else []
-            block, seconds = block_plan(own.cell, sized, forecasts, layout.size, readings)
+            block, seconds = block_plan(own.cell, sized, forecasts, layout.size, settings.readings)
             if settings.precision:
                 block = min(block, SHORTEST_STAGE)
             plans.append(replace(own, block=block, seconds=seconds))

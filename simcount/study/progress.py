@@ -10,7 +10,7 @@ from simcount.results.summary import Summary
 from simcount.study.checkpoints import Checkpoints
 from simcount.study.plan import Plan
 from simcount.study.precision import is_precise, stage_end
-from simcount.study.task import Outcome, Piece
+from simcount.study.task import Assignment, TaskResult
 from simcount.study.tree import Tree
 
 _SAVE_EVERY = 0.5
@@ -90,23 +90,23 @@ class Progress:
                 return
             self._begin_next_stage(cell)
 
-    def next_task(self, seconds: float, workers: int) -> list[Piece]:
+    def next_task(self, seconds: float, workers: int) -> list[Assignment]:
         """About this much work, and less towards the end so that workers finish together."""
         full = seconds * self._guessed_done / self._spent
         budget = min(full, max(self._guessed_left / (2 * workers), _SHORTEST_SHARE * full))
-        pieces: list[Piece] = []
+        pieces: list[Assignment] = []
         while self._queue and (budget > 0 or not pieces):
             cell, replicates = self._queue.popleft()
             plan = self._plan.cells[cell]
             length = plan.block * (int(max(budget, 0) / (plan.block * plan.seconds)) + 1)
             if rest := replicates[length:]:
                 self._queue.appendleft((cell, rest))
-            pieces.append(Piece(cell, plan, replicates[:length]))
+            pieces.append(Assignment(cell, plan, replicates[:length]))
             taken = self._guess(cell, replicates[:length])
             budget, self._guessed_left = budget - taken, self._guessed_left - taken
         return pieces
 
-    def accept(self, outcome: Outcome) -> None:
+    def accept(self, outcome: TaskResult) -> None:
         self._put_first(outcome.left)
         # Old timings fade, since cells differ and the first task may have had to compile.
         self._spent = 0.5 * self._spent + outcome.seconds

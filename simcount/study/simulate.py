@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from simcount.config.grid import describe, find_label
-from simcount.errors import InputError, suggestion
+from simcount.errors import InputError, refuse_unknown
 from simcount.study.plan import Plan
 from simcount.study.planner import plan_study
 from simcount.study.recipe import CellPlan
@@ -15,8 +15,7 @@ from simcount.study.sources import Study, open_study
 
 
 def _cell(plan: Plan, given: Mapping[str, Any]) -> CellPlan:
-    for name in set(given) - set(plan.axes):
-        raise InputError(f"The study does not vary {name!r}. {suggestion(name, plan.axes)}")
+    refuse_unknown(given, plan.axes, "The study does not vary")
     labels = {name: find_label(name, axis, given) for name, axis in plan.axes.items()}
     for own in plan.cells:
         if own.cell.labels == labels:

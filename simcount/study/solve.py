@@ -15,7 +15,7 @@ from tqdm import tqdm
 from simcount.config.grid import axes, find_label
 from simcount.config.schema import checked, plain
 from simcount.config.settings import Settings
-from simcount.errors import InputError, listing, suggestion
+from simcount.errors import InputError, listing, refuse_unknown, suggestion
 from simcount.results.summary import Layout, Series
 from simcount.results.views import is_yes_or_no
 from simcount.statistics import STATISTICS
@@ -111,10 +111,7 @@ class _Experiment:
         """Of the selected figure, among all the statistic's."""
         dims, coordinates = self._series(plan).dims, plan.recipe.layout.coordinates
         choices = [*dims, *(name for name in plan.axes if name != self._setting)]
-        for name in self._asked - set(choices):
-            raise InputError(
-                f"{self._statistic} cannot be selected by {name!r}. {suggestion(name, choices)}"
-            )
+        refuse_unknown(sorted(self._asked), choices, f"{self._statistic} cannot be selected by")
         position = 0
         for dim in dims:
             labels = coordinates[dim]

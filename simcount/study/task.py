@@ -8,17 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from simcount.config.models import BuiltIn, Model
-from simcount.errors import InputError
 from simcount.results.summary import Summary
 from simcount.study.allocator import keep_freed_memory
 from simcount.study.block import Block
 from simcount.study.extensions import run_own_model, run_own_procedure, run_own_statistics
+from simcount.study.loading import under
 from simcount.study.recipe import CellPlan, Recipe, Tables
 from simcount.study.tree import Tree
 from simcount.truth.sample import batch_size
 
 
-class Piece(NamedTuple):
+class Assignment(NamedTuple):
     """Replicates of one cell, starting at a block's boundary."""
 
     cell: int
@@ -26,7 +26,7 @@ class Piece(NamedTuple):
     replicates: range
 
 
-class Outcome(NamedTuple):
+class TaskResult(NamedTuple):
     done: list[tuple[int, Tree]]  # by cell
     left: list[tuple[int, range]]  # what time ran out for
     seconds: float
@@ -57,12 +57,8 @@ def blocks(
     start = replicates.start
     while start < replicates.stop:
         stop, truths = min((start // batch + 1) * batch, replicates.stop), plan.truths(tables)
-        try:
+        with under("truth.", plan.cell):
             data = {name: truth.sample(start, stop) for name, truth in truths.items()}
-        except InputError as error:
-            raise InputError(
-                f"truth.{error}" + f" (Where {plan.cell}.)" * bool(plan.cell.labels)
-            ) from None
         for first in range(start, stop, plan.block):
             some = slice(first - start, first - start + plan.block)
             samples = {name: sample.take(some) for name, sample in data.items()}
@@ -77,11 +73,11 @@ def blocks(
 
 def run_task(
     recipe: Recipe,
-    pieces: Sequence[Piece],
+    pieces: Sequence[Assignment],
     tables: Tables,
     seconds: float,
     stop: threading.Event | None = None,
-) -> Outcome:
+) -> TaskResult:
     """Work through the pieces until they are done or the time is up."""
     keep_freed_memory()
     began = time.perf_counter()
@@ -101,4 +97,4 @@ def run_task(
                     break
         if rest := replicates[tree.replicates :]:
             left.append((cell, rest))
-    return Outcome(done, left, time.perf_counter() - began)
+    return TaskResult(done, left, time.perf_counter() - began)

@@ -12,8 +12,9 @@ import numpy as np
 from simcount.arrays import Floats
 from simcount.data.columns import Columns, Labels, as_labels
 from simcount.data.design import INTERCEPT, Piece, TermKey
-from simcount.data.expressions import QUOTED, parse_expression
-from simcount.errors import InputError, listing, suggestion
+from simcount.data.expressions import parse_expression
+from simcount.data.syntax import QUOTED
+from simcount.errors import InputError, listing, refuse_unknown, suggestion
 
 
 def _factors(term: str) -> Iterator[str]:
@@ -44,19 +45,17 @@ def _check(pieces: tuple[Piece, ...], example: Columns) -> None:
     names = list(example)
     for piece in pieces:
         factor = piece.factor
-        for name in set(factor.variables) - set(names):
-            raise InputError(
-                f"there is no covariate {name!r}. {suggestion(name, [*names, INTERCEPT])}"
-            )
+        if unknown := [name for name in factor.variables if name not in names]:
+            hint = suggestion(unknown[0], [*names, INTERCEPT])
+            raise InputError(f"there is no covariate {unknown[0]!r}. {hint}")
         if factor.learns or not factor.variables:
             raise InputError("a true term must be a fixed function of the row, such as I(x**2).")
         if factor.function is None and factor.key not in names:
             raise InputError(f"write a product as a:b, and other arithmetic as I({factor.text}).")
         _value(piece, example)
-        if piece.part is not None and piece.part not in (
-            levels := as_labels(factor.evaluate(example)).levels
-        ):
-            raise InputError(f"there is no level {piece.part!r}. {suggestion(piece.part, levels)}")
+        if piece.part is not None:
+            levels = as_labels(factor.evaluate(example)).levels
+            refuse_unknown([piece.part], levels, "there is no level")
 
 
 def is_term(name: str, example: Columns) -> bool:

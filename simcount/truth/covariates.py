@@ -11,9 +11,9 @@ from simcount.config.population import Correlation, Population
 from simcount.data.columns import Column, Labels
 from simcount.distributions.mixture import Mixture
 from simcount.errors import InputError
+from simcount.streams import Generators
 
 Shape = tuple[int, int]
-Source = Callable[..., np.random.Generator]  # a generator for each purpose
 
 
 def cluster_codes(population: Population) -> Ints:
@@ -115,7 +115,10 @@ def _joined(groups: list[Correlation], normal: Callable[[str], Floats]) -> dict[
 
 
 def draw_all(
-    marginals: dict[str, specs.Marginal], groups: list[Correlation], source: Source, shape: Shape
+    marginals: dict[str, specs.Marginal],
+    groups: list[Correlation],
+    source: Generators,
+    shape: Shape,
 ) -> dict[str, Column]:
     groups = [group for group in groups if group.covariates[0] in marginals]
     joined = _joined(groups, lambda name: source(name).standard_normal(shape))

@@ -6,7 +6,8 @@ import numpy as np
 
 from simcount.arrays import Floats
 from simcount.config.population import Population
-from simcount.truth.covariates import Source, cluster_codes
+from simcount.streams import Generators
+from simcount.truth.covariates import cluster_codes
 
 
 class Normals(NamedTuple):
@@ -36,7 +37,7 @@ def _autoregression(rho: float, shocks: Floats, last: Floats | None) -> Floats:
 
 
 def draw_normals(
-    population: Population, source: Source, replicates: int, earlier: Normals
+    population: Population, source: Generators, replicates: int, earlier: Normals
 ) -> Normals:
     """`earlier` has those of the training sample that this one carries on from."""
     clusters, series = earlier.clusters, None
@@ -51,7 +52,7 @@ def draw_normals(
 
 
 def draw_effects(
-    population: Population, source: Source, replicates: int, earlier: Normals
+    population: Population, source: Generators, replicates: int, earlier: Normals
 ) -> Effects | None:
     """Each effect is exp(sd z - sd²/2), which has mean 1."""
     if not (population.clusters or population.serial):

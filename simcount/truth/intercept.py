@@ -31,7 +31,7 @@ def solve_intercept(population: Population, table: OwnRows | None, design_key: s
     without = Configured(population, table, "", design_key)
     if has_intercept(population):
         raise InputError("mean_count: it sets the intercept. Remove one of the two.")
-    rows = without.representative_rows()
+    rows = without.sampler.representative_rows()
     exposure = np.asarray(rows[EXPOSURE])
     predictor = without.coefficients.predictor(rows, (1, exposure.size))
     with np.errstate(all="ignore"):

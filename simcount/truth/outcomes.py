@@ -12,7 +12,7 @@ from simcount.distributions.mixture import Mixture
 from simcount.distributions.zeros import ZeroModified, distribution_of
 from simcount.families.law import Law
 from simcount.kernels.forecasting.parts import LARGEST_MEAN
-from simcount.truth.covariates import Source
+from simcount.streams import Generators
 from simcount.truth.dependence import Effects
 
 _DEVIATES, _MASSES = np.polynomial.hermite_e.hermegauss(40)
@@ -25,7 +25,7 @@ def _times(law: Law, effect: Floats | float) -> Law:
     return replace(law, count_mean=law.count_mean * effect, dispersion=dispersion)
 
 
-def draw_outcomes(law: Law, effects: Effects | None, source: Source) -> Floats:
+def draw_outcomes(law: Law, effects: Effects | None, source: Generators) -> Floats:
     shape = law.count_mean.shape
     if effects:
         law = _times(law, effects.drawn)

@@ -56,10 +56,10 @@ def own_rows(
         raise InputError("table: it has no rows.")
     columns = dict(read_columns(frame, [*frame.columns, *filter(None, [exposure])], labels))
     for name, column in columns.items():
-        for position in np.flatnonzero(is_missing(column))[:1]:
+        if (missing := is_missing(column)).any():
             raise InputError(
-                f"table: {name!r} is missing in {row_name(frame.index, position)}. Fill it "
-                "in, or drop the row."
+                f"table: {name!r} is missing in {row_name(frame.index, int(missing.argmax()))}. "
+                "Fill it in, or drop the row."
             )
     refuse_reserved_names((name for name in columns if name != exposure), clustered)
     if exposure:
