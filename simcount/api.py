@@ -236,7 +236,7 @@ def assess(
     or a dict of several. With `categories=None` they are chosen as in `check`. A fit's forecast
     knows its exposure, its clusters, and whether its rows were fitted; `sample`, "train" or "test",
     overrules it on the last. `seed` is for the residuals. `diagnose=False` gives the statistics
-    alone, which is several times faster.
+    alone, which is faster.
 
     >>> found = assess(Forecast([0.5, 1, 1.5, 2, 2.5, 3]), [0, 0, 1, 2, 4, 3])
     >>> round(float(found.total_ratio), 4), found.frequency_expected.values.round(4)

@@ -8,22 +8,30 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from simcount.analysis.figures import ON_REAL_DATA, evaluation_of_real_data, figures
+from simcount.analysis.figures import (
+    ON_REAL_DATA,
+    evaluation_of_real_data,
+    figures,
+    held_out_figures,
+)
 from simcount.analysis.fitted_forecast import FittedForecast
-from simcount.analysis.given_verdicts import form_of, with_given_verdicts
+from simcount.analysis.given_verdicts import form_of, given_verdicts
 from simcount.analysis.measuring import categories_for
 from simcount.analysis.provenance import is_in_sample
+from simcount.analysis.verdicts import with_verdicts
 from simcount.config.schema import checked
 from simcount.config.settings import SAMPLES, Measures
 from simcount.data.columns import digest_of
 from simcount.diagnosis.evidence import Data
 from simcount.diagnosis.finding import note
-from simcount.distributions.base import IntervalsOnly
+from simcount.distributions.base import Distribution, IntervalsOnly
 from simcount.distributions.forecast import Forecast
 from simcount.distributions.mixture import single_dispersion
+from simcount.distributions.quantiles import Quantiles
 from simcount.errors import InputError
-from simcount.results.dataset import labelled, mark_by_construction
+from simcount.results.dataset import Variables, labelled, mark_by_construction
 from simcount.results.findings import store_findings
+from simcount.results.views import FORECAST, INTERPOLATED
 from simcount.statistics.evaluate import by_construction, own_coordinates
 from simcount.statistics.evidence import Estimation, PredictedSample
 
@@ -94,6 +102,16 @@ def _config(forecast: Forecast, rows: Data, measures: Measures, seed: int) -> di
     }
 
 
+def _why_no_findings(distribution: Distribution, measures: Measures, diagnose: bool) -> str | None:
+    if not diagnose:
+        return "No diagnosis was asked for."
+    if isinstance(distribution, IntervalsOnly):
+        return "A forecast that has only intervals cannot be diagnosed."
+    if not set(_FOR_FINDINGS) <= set(measures.statistics):
+        return f"Findings need the statistics {', '.join(_FOR_FINDINGS)}."
+    return None
+
+
 def run_assessment(
     forecast: Forecast,
     rows: Data,
@@ -111,14 +129,15 @@ def run_assessment(
         rows = _with_what_the_fit_knows(rows, forecast)
         seen = seen if sample else is_in_sample(forecast, rows.y[None])
     predicted = _predicted(forecast, rows, measures, seen)
-    coordinates = own_coordinates(measures) | {"model": [0], "procedure": [0], "sample": [0, 1]}
+    coordinates = own_coordinates(measures)
     coordinates["stratum"] = list(rows.by[measures.by].levels) if measures.by else []
+    as_in_a_check = {"model": [FORECAST], "procedure": ["given"], "sample": list(SAMPLES)}
 
-    evaluation = evaluation_of_real_data(measures, coordinates)
+    evaluation = evaluation_of_real_data(measures, coordinates | as_in_a_check)
     evaluation.add_model(predicted, 0, "test")
     scored = evaluation.add_forecasts(predicted, [distribution], 0, 0, "test")
     whole = figures(evaluation)
-    variables = {
+    variables: Variables = {
         name: (
             [dim for dim in dims if dim not in _PLACE],
             values[tuple(_PLACE.get(dim, slice(None)) for dim in dims)],
@@ -129,27 +148,25 @@ def run_assessment(
     # Forecasts of the same rows differ in what was read from them.
     read = [distribution.mean, scored.read.upper, scored.read.at]
     digest = digest_of({str(i): part for i, part in enumerate(read) if part is not None})
-    result = labelled(
-        variables,
-        coordinates,
-        kind="assessment",
-        rows=len(rows.y),
-        sample="train" if seen else "test",
-        config=_config(forecast, rows, measures, seed) | {"forecasts": digest},
-    )
+    attributes = {
+        "kind": "assessment",
+        "rows": len(rows.y),
+        "sample": "train" if seen else "test",
+        "config": _config(forecast, rows, measures, seed) | {"forecasts": digest},
+    }
+    if why := _why_no_findings(distribution, measures, diagnose):
+        result = labelled(variables, coordinates, **attributes)
+        store_findings(result, [("", *note(why))])
+    else:
+        held_out = held_out_figures(evaluation)
+        verdicts = given_verdicts(forecast, rows, scored, held_out, seen, seed, notes)
+        result = with_verdicts(variables, coordinates, attributes, verdicts)
+
     for name, (dims, _, _) in whole.items():
         result.variables[name].attrs["dims_in_a_check"] = " ".join(dims)
+    if isinstance(distribution, Quantiles) and "coverage" in result:
+        result.variables["coverage_randomized"].attrs[INTERPOLATED] = 1
     if isinstance(forecast, FittedForecast) and seen and len(rows.y) >= forecast.fits.y.size:
         marks = by_construction(forecast.fits.options, forecast.spans_constant)
         mark_by_construction(result, marks)
-
-    if not diagnose:
-        why = "No diagnosis was asked for."
-    elif isinstance(distribution, IntervalsOnly):
-        why = "A forecast that has only intervals cannot be diagnosed."
-    elif not set(_FOR_FINDINGS) <= set(measures.statistics):
-        why = f"Findings need the statistics {', '.join(_FOR_FINDINGS)}."
-    else:
-        return with_given_verdicts(result, forecast, rows, scored, seed, notes)
-    store_findings(result, [("", *note(why))])
     return result

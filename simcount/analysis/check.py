@@ -21,6 +21,7 @@ from simcount.analysis.measuring import by_names, categories_for, strata_in
 from simcount.analysis.observed import Roles
 from simcount.analysis.shift import shifts
 from simcount.analysis.storage import planned
+from simcount.analysis.verdicts import with_verdicts
 from simcount.config.models import BuiltIn, Custom, ModelOptions, parse_procedure
 from simcount.config.schema import checked
 from simcount.config.settings import SAMPLES, Measures
@@ -29,7 +30,7 @@ from simcount.data.columns import digest_of
 from simcount.data.frames import as_frame, is_boolean
 from simcount.errors import InputError, listing
 from simcount.kernels.fitting.batch import STATUSES
-from simcount.results.dataset import Variables, labelled, mark_by_construction
+from simcount.results.dataset import Variables, mark_by_construction
 from simcount.statistics.evaluate import Coordinates, by_construction, own_coordinates
 
 Procedures = str | Sequence[Any] | Mapping[str, Any]
@@ -73,6 +74,13 @@ def _certain_checks(validation: CrossValidation) -> Iterator[tuple[str, dict[str
             # Each fold's error in the total is undone by the others'.
             if name == "total_ratio" and validation.scheme.crossed:
                 yield name, {"model": label, "sample": "test"}
+
+
+def _shifts_in_words(moved: list[str]) -> Iterator[str]:
+    if moved:
+        more = f"; and {len(moved) - _MOST_SHIFTS} more" if len(moved) > _MOST_SHIFTS else ""
+        listed = "; ".join(moved[:_MOST_SHIFTS])
+        yield f"The held-out rows differ from the training rows: {listed}{more}."
 
 
 def _reading_for(models: Mapping[str, Candidate], roles: Roles) -> Roles:
@@ -173,24 +181,20 @@ def run_check(
         variables, remarks = figures(evaluation) | gaps(evaluation), list(notes(validation))
         if scheme.crossed:
             _drop_errors_that_hold_the_fit_fixed(variables)
-        judge = Judge(validation, measured, measures, by, hold_out.time)
-        result = labelled(
-            variables
-            | describe(validation, measured, len(measures.levels))
-            | judge.paired_errors(),
-            coordinates,
-            kind="check",
-            config=config,
-            seed=hold_out.seed if abs(hold_out.seed) < 2**63 else str(hold_out.seed),
-            notes=remarks,
-            shifts=moved,
-            periods=[fold.period for fold in validation.forecast_folds if fold.period],
+        judge = Judge(validation, evaluation, measured, measures, by, hold_out.time)
+        variables |= describe(validation, measured, len(measures.levels)) | judge.paired_errors()
+        recommended, verdicts = judge.verdicts(
+            [scope(validation, formula), *remarks, *_shifts_in_words(moved)], bar.update
         )
-        mark_by_construction(result, _certain_checks(validation))
-
-        remarks.insert(0, scope(validation, formula))
-        if moved:
-            more = f"; and {len(moved) - _MOST_SHIFTS} more" if len(moved) > _MOST_SHIFTS else ""
-            listed = "; ".join(moved[:_MOST_SHIFTS])
-            remarks.append(f"The held-out rows differ from the training rows: {listed}{more}.")
-        return judge.verdicts(result, remarks, bar.update), validation
+    attributes = {
+        "kind": "check",
+        "config": config,
+        "seed": hold_out.seed if abs(hold_out.seed) < 2**63 else str(hold_out.seed),
+        "notes": remarks,
+        "shifts": moved,
+        "periods": [fold.period for fold in validation.forecast_folds if fold.period],
+        "recommended": recommended,
+    }
+    result = with_verdicts(variables, coordinates, attributes, verdicts)
+    mark_by_construction(result, _certain_checks(validation))
+    return result, validation

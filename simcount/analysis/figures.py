@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from simcount.config.settings import Measures
+from simcount.arrays import Floats
+from simcount.config.settings import SAMPLES, Measures
+from simcount.diagnosis.evidence import Figures
 from simcount.results.dataset import Variables
 from simcount.statistics import chosen
 from simcount.statistics.declare import Needs
@@ -39,3 +41,23 @@ def gaps(evaluation: Evaluation) -> Variables:
             about = "Its standard error, as if the two were independent."
             variables[f"{name}_gap_mcse"] = dims, error, about
     return variables
+
+
+def held_out_figures(evaluation: Evaluation, model: int = 0) -> Figures:
+    coordinates, entries = evaluation.coordinates, {one.name: one for one in evaluation.statistics}
+
+    def values(name: str) -> Floats:
+        place = {"model": model, "sample": SAMPLES.index("test")}
+        return evaluation.values[name][entries[name].index(place)][..., 0]
+
+    coverage = zip(values("coverage"), values("coverage_randomized"), strict=True)
+    tests = zip(values("z_score").tolist(), values("p_value").tolist(), strict=True)
+    return Figures(
+        np.array(coordinates["level"]),
+        dict(zip(coordinates["procedure"], coverage, strict=True)),
+        dict(zip(coordinates["test"], tests, strict=True)),
+        float(values("calibration_slope")),
+        list(coordinates["category"]),
+        values("frequency_observed"),
+        values("frequency_expected")[0],
+    )

@@ -4,14 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-import xarray as xr
 
 from simcount.analysis.fitted_forecast import FittedForecast
-from simcount.analysis.verdicts import held_out_rows, with_verdicts
+from simcount.analysis.verdicts import Verdicts, held_out_rows
 from simcount.data.frames import row_name
 from simcount.diagnosis import Diagnosis
 from simcount.diagnosis.doubt import Doubt
-from simcount.diagnosis.evidence import Data, Judged
+from simcount.diagnosis.evidence import Data, Figures, Judged
 from simcount.diagnosis.finding import NOTE, Finding, amount, note
 from simcount.distributions.base import Distribution
 from simcount.distributions.forecast import Forecast
@@ -20,7 +19,7 @@ from simcount.distributions.quantiles import Quantiles
 from simcount.distributions.samples import Samples
 from simcount.errors import counted
 from simcount.models.algebra import whitened
-from simcount.results.views import FORECAST, main_level, percent
+from simcount.results.views import FORECAST, percent
 from simcount.statistics.evidence import ScoredForecast
 
 _TOTAL_IS_OUT = 0.01
@@ -67,17 +66,13 @@ def _caveats(distribution: Distribution, levels: Sequence[float]) -> Iterator[st
             yield f"The {percent(level)} interval lies beyond the quantiles, and is not judged."
 
 
-def _figures(result: xr.Dataset, distribution: Distribution) -> xr.Dataset:
-    """With the dimension of procedures that a check's figures have."""
-    figures = dict(result.variables) | {"procedure": xr.Variable("procedure", ["given"])}
-    for name in ("coverage", "coverage_randomized", "frequency_expected"):
-        figures[name] = figures[name].set_dims(("procedure", *figures[name].dims))
-    if isinstance(distribution, Quantiles):
-        # Quantiles promise only that their own intervals hold at least their level.
-        within = [not _beyond(distribution, level) for level in result["level"].values]
-        figures["coverage"] = figures["coverage"].where(xr.Variable("level", within))
-        figures["coverage_randomized"] = figures["coverage_randomized"] * np.nan
-    return xr.Dataset(figures, attrs=result.attrs)
+def _as_promised(figures: Figures, distribution: Distribution) -> Figures:
+    """Quantiles promise only that their own intervals hold at least their level."""
+    if not isinstance(distribution, Quantiles):
+        return figures
+    ((procedure, (plain, _)),) = figures.coverage.items()
+    plain = np.where([_beyond(distribution, level) for level in figures.levels], np.nan, plain)
+    return replace(figures, coverage={procedure: (plain, np.full(plain.shape, np.nan))})
 
 
 def _impossible(rows: Data, scored: ScoredForecast) -> list[Finding]:
@@ -99,21 +94,22 @@ def _causes_first(findings: list[Finding]) -> list[Finding]:
     return [next(ranked) if i in places else one for i, one in enumerate(findings)]
 
 
-def with_given_verdicts(
-    result: xr.Dataset,
+def given_verdicts(
     forecast: Forecast,
     rows: Data,
     scored: ScoredForecast,
+    figures: Figures,
+    seen: bool,
     seed: int,
     notes: Sequence[str],
-) -> xr.Dataset:
+) -> Verdicts:
+    """`seen` says whether these very rows were fitted."""
     distribution, measures = forecast.distribution, scored.sample.measures
-    seen, law = result.attrs["sample"] == "train", distribution.reference(rows.y[None])
-    level = measures.levels.index(main_level(result))
-    held = held_out_rows(np.arange(len(rows.y)), distribution.mean[0], scored.read, level, seed)
+    law, everyone = distribution.reference(rows.y[None]), np.arange(len(rows.y))
+    held = held_out_rows(everyone, distribution.mean[0], scored.read, measures.levels, seed)
     remarks = [_scope(distribution, rows, seen), *notes, *_caveats(distribution, measures.levels)]
     tried, doubt = np.empty((0, len(rows.y))), Doubt.of(law)
-    if not seen and result["p_value"].sel(test="total") < _TOTAL_IS_OUT:
+    if not seen and figures.tests["total"][1] < _TOTAL_IS_OUT:
         # Otherwise every level and period would be named for it.
         tried = np.ones((1, len(rows.y)))
         if rows.by or rows.time:
@@ -126,10 +122,12 @@ def with_given_verdicts(
         else:
             doubt = Doubt(whitened(forecast.fits.root, gradient * law.mean))
     rows = replace(rows, doubt=doubt)
-    judged = Judged(law.mean[0], law.variance()[0], tried, held, _figures(result, distribution))
+    judged = Judged(
+        law.mean[0], law.variance()[0], tried, held, _as_promised(figures, distribution)
+    )
     own = _causes_first(Diagnosis(measures).of(rows, judged)) if law.mean.any() else []
     if impossible := _impossible(rows, scored):
         # The notes would say that nothing is wrong.
         own = impossible + [finding for finding in own if finding.kind != NOTE]
     findings = {"": [*map(note, remarks)], FORECAST: own}
-    return with_verdicts(result, {FORECAST: (rows, held)}, findings)
+    return Verdicts({FORECAST: (rows, held)}, findings)

@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-import xarray as xr
 
 from simcount.analysis.crossval import CrossValidation
+from simcount.analysis.figures import held_out_figures
 from simcount.analysis.measure import Measured
 from simcount.analysis.observed import encode
-from simcount.analysis.verdicts import held_out_rows, times_in_order, with_verdicts
+from simcount.analysis.verdicts import Verdicts, held_out_rows, times_in_order
 from simcount.arrays import Floats, Ints
 from simcount.config.settings import Measures
 from simcount.data.columns import Labels, as_labels
@@ -20,7 +20,7 @@ from simcount.diagnosis.choice import Contender, paired_error, recommend
 from simcount.diagnosis.evidence import Data, HeldOut, Judged
 from simcount.diagnosis.finding import NOTE, Finding, note
 from simcount.results.dataset import Variables
-from simcount.results.views import main_level
+from simcount.statistics.evaluate import Evaluation
 from simcount.statistics.evidence import Readings
 from simcount.statistics.scores import dawid_sebastiani
 
@@ -38,6 +38,7 @@ def _row_scores(read: Readings, y: Floats, mean: Floats) -> dict[str, Floats]:
 @dataclass
 class Judge:
     validation: CrossValidation
+    evaluation: Evaluation
     measured: Measured
     measures: Measures
     by: Mapping[str, Labels]
@@ -81,14 +82,17 @@ class Judge:
     def _procedure(self, label: str) -> str:
         return "integrated" if (label, "integrated") in self.measured.readings else "plugin"
 
-    def _held_out(self, label: str, positions: Ints, result: xr.Dataset) -> HeldOut:
-        level = result["level"].values.tolist().index(main_level(result))
+    def _held_out(self, label: str, positions: Ints) -> HeldOut:
         read, mean = (
             self.measured.readings[label, self._procedure(label)],
             self.measured.means[label],
         )
         held = held_out_rows(
-            positions.searchsorted(self._tested), mean, read, level, self.validation.seed
+            positions.searchsorted(self._tested),
+            mean,
+            read,
+            self.measures.levels,
+            self.validation.seed,
         )
         parts = self.validation.parts.get(("test", label))
         if not parts:
@@ -100,12 +104,10 @@ class Judge:
             held, comparable_mean=self.measured.rankings[label], log_mean_se=np.concatenate(errors)
         )
 
-    def _judged(self, label: str, positions: Ints, result: xr.Dataset) -> Judged:
-        validation, held = self.validation, self._held_out(label, positions, result)
-        figures, observed = (
-            result.sel(model=label, sample="test"),
-            validation.seen_by(label, positions),
-        )
+    def _judged(self, label: str, positions: Ints) -> Judged:
+        validation, held = self.validation, self._held_out(label, positions)
+        figures = held_out_figures(self.evaluation, list(validation.candidates).index(label))
+        observed = validation.seen_by(label, positions)
         trained_on = len(validation.rows("train"))
         if validation.candidates[label].options is None:
             variance, order = (
@@ -170,13 +172,12 @@ class Judge:
         scores = self._scores(label, self._procedure(label))["log_score"]
         return Contender(scores, parameters, sum(finding.kind != NOTE for finding in findings))
 
-    def verdicts(
-        self, result: xr.Dataset, notes: list[str], on_model: Callable[[], object]
-    ) -> xr.Dataset:
+    def verdicts(self, notes: list[str], on_model: Callable[[], object]) -> tuple[str, Verdicts]:
+        """And first, the model that is recommended."""
         forecasts, findings, diagnosis = {}, {}, Diagnosis(self.measures)
         for label, model in self.validation.models.items():
             positions = self._all if model.options else np.sort(self._tested)
-            data, judged = self._data(label, positions), self._judged(label, positions, result)
+            data, judged = self._data(label, positions), self._judged(label, positions)
             forecasts[label], findings[label] = (data, judged.held_out), diagnosis.of(data, judged)
             on_model()
         contenders = {label: self._contender(label, own) for label, own in findings.items()}
@@ -185,6 +186,5 @@ class Judge:
             label: [note(f"It could not be fitted. {error}", "failed")]
             for label, error in self.validation.failures.items()
         }
-        result.attrs["recommended"] = chosen
         ordered = {"": [why, *map(note, notes)], chosen: findings[chosen]} | findings | failed
-        return with_verdicts(result, forecasts, ordered)
+        return chosen, Verdicts(forecasts, ordered)

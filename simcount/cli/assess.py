@@ -11,7 +11,7 @@ from simcount.api import saved_assessment
 from simcount.cli.forecast_columns import matching, one_to_a_row, probabilities_in
 from simcount.cli.inputs import open_table
 from simcount.cli.output import print_text, print_written, results_folder
-from simcount.cli.residuals import refuse_to_replace_residuals, write_residuals
+from simcount.cli.residuals import outputs_of, write_residuals
 from simcount.data.arguments import AMOUNT, SIZE
 from simcount.data.files import TableFile
 from simcount.data.frames import refuse_rows
@@ -19,7 +19,6 @@ from simcount.distributions.forecast import Forecast
 from simcount.errors import InputError, counted
 from simcount.files import refuse_to_replace_inputs
 from simcount.report.terminal import summary
-from simcount.results import store
 
 
 def _size(file: TableFile, given: str | None) -> float | str:
@@ -72,10 +71,7 @@ def main(arguments: Namespace) -> None:
     if arguments.size and not arguments.mean:
         raise InputError("--size goes with --mean.")
     folder = results_folder(arguments, arguments.data)
-    outputs = [folder / name for name in store.FILES]
-    if arguments.residuals:
-        outputs.append(arguments.residuals)
-        refuse_to_replace_residuals(arguments.residuals)
+    outputs = outputs_of(folder, arguments.residuals)
     refuse_to_replace_inputs(outputs, [arguments.data])
 
     observed, exposure, cluster, time = roles = [

@@ -6,20 +6,16 @@ from simcount.analysis.study_files import rows_path
 from simcount.api import check
 from simcount.cli.inputs import read_test, read_training
 from simcount.cli.output import print_text, print_written, results_folder
-from simcount.cli.residuals import refuse_to_replace_residuals, write_residuals
+from simcount.cli.residuals import outputs_of, write_residuals
 from simcount.files import refuse_to_replace_inputs
 from simcount.report.terminal import summary
-from simcount.results import store
 
 
 def main(arguments: Namespace) -> None:
     folder = results_folder(arguments, arguments.data)
-    outputs = [folder / name for name in store.FILES]
+    outputs = outputs_of(folder, arguments.residuals)
     if arguments.write_study:
         outputs += [arguments.write_study, rows_path(arguments.write_study)]
-    if arguments.residuals:
-        outputs.append(arguments.residuals)
-        refuse_to_replace_residuals(arguments.residuals)
     refuse_to_replace_inputs(outputs, [path for path in (arguments.data, arguments.test) if path])
     roles, data = read_training(arguments, [arguments.split, arguments.time, *arguments.by])
     test = read_test(arguments, roles, data) if arguments.test else None

@@ -14,7 +14,7 @@ from simcount.cli.inputs import open_table, read_training
 from simcount.cli.output import print_csv
 from simcount.config.models import ModelOptions
 from simcount.config.schema import check_level, checked
-from simcount.config.settings import Measures
+from simcount.config.settings import Measures, category_names
 from simcount.data.arguments import as_codes
 from simcount.data.columns import label_of
 from simcount.data.files import TableFile
@@ -22,7 +22,6 @@ from simcount.data.frames import read_columns, refuse_bad_counts, refuse_rows
 from simcount.distributions.forecast import Forecast
 from simcount.errors import InputError
 from simcount.inference.scarcity import too_little
-from simcount.results.views import category_names
 
 
 def _written(values: ArrayLike, whole: bool = False) -> pd.Series:

@@ -1,5 +1,6 @@
 """The top level of a study."""
 
+import itertools
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -30,6 +31,14 @@ def _increasing(edges: list[int]) -> list[int]:
     if edges != sorted(edges):
         raise ValueError(f"the lower edges must increase, so write {sorted(edges)}, not {edges}.")
     return edges
+
+
+def category_names(edges: list[int]) -> list[str]:
+    closed = [
+        str(low) if high == low + 1 else f"{low}-{high - 1}"
+        for low, high in itertools.pairwise(edges)
+    ]
+    return [*closed, f"{edges[-1]}+"]
 
 
 _Distinct = AfterValidator(_distinct)

@@ -15,13 +15,12 @@ from simcount.arrays import Floats
 from simcount.coded.matrix import Coded, too_many_levels
 from simcount.config.models import ModelOptions
 from simcount.config.schema import checked
-from simcount.config.settings import Measures
+from simcount.config.settings import Measures, category_names
 from simcount.diagnosis.finding import SLIGHT, USUAL, Budget, Finding, amount, found
 from simcount.inference.clusters import cluster_factors
 from simcount.models import fit_model
 from simcount.models.base import Fitted
 from simcount.models.rows import Rows
-from simcount.results.views import category_names
 from simcount.statistics.evidence import Estimation, PredictedSample
 from simcount.statistics.significance import TESTS, run_tests
 

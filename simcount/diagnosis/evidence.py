@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import pandas as pd
-import xarray as xr
 
 from simcount.arrays import Bools, Floats, Ints
 from simcount.data.columns import Column, Labels
@@ -44,6 +43,19 @@ class HeldOut:
 
 
 @dataclass(frozen=True)
+class Figures:
+    """One model's statistics on the held-out rows."""
+
+    levels: Floats
+    coverage: Mapping[str, tuple[Floats, Floats]]  # by procedure, the plain and the randomized
+    tests: Mapping[str, tuple[float, float]]  # z and the p-value
+    slope: float
+    categories: list[int]
+    frequency_observed: Floats
+    frequency_expected: Floats  # under the first procedure
+
+
+@dataclass(frozen=True)
 class Judged:
     """One model, or anyone's forecasts."""
 
@@ -51,7 +63,7 @@ class Judged:
     variance: Floats
     gradient: Floats  # (so many, rows): the moves of the log mean that fitting has already tried
     held_out: HeldOut
-    figures: xr.Dataset  # its statistics on the held-out rows
+    figures: Figures
     fits: Fitted | None = None  # with `rows`, if simcount can fit it again
     rows: Rows | None = None
     trained_on: float = float("inf")  # rows behind a held-out forecast

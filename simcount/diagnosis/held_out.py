@@ -42,11 +42,6 @@ def weight_of(data: Data, judged: Judged) -> float:
     return SLIGHT + (2 * USUAL + SLIGHT if is_new(data, judged) else 0)
 
 
-def _tested(judged: Judged, test: str) -> tuple[float, float]:
-    z, p_value = (float(judged.figures[name].sel(test=test)) for name in ("z_score", "p_value"))
-    return z, p_value
-
-
 def total_fault(working: WorkingModel, judged: Judged, budget: Budget) -> Iterator[Finding]:
     """With the variance and the dependence that the residuals show."""
     data, held = working.data, judged.held_out
@@ -75,7 +70,7 @@ def slope_fault(working: WorkingModel, judged: Judged, budget: Budget) -> Iterat
         # The fit's own errors spread its predictions, and then the two parts differ by right.
         log_rate = np.log(working.mean / data.exposure.clip(1e-300))
         log_rate = (log_rate - np.average(log_rate, weights=working.weight)) * data.is_test
-    verdict, slope = working.test(log_rate[None]), float(judged.figures["calibration_slope"])
+    verdict, slope = working.test(log_rate[None]), judged.figures.slope
     if verdict and verdict.p_value < budget.level(USUAL) and np.isfinite(slope):
         what = (
             f"The predictions are {'too spread out' if slope < 1 else 'not spread out enough'}, "
@@ -95,7 +90,7 @@ def overfitting(working: WorkingModel, judged: Judged) -> Iterator[Finding]:
         return
     log_rate = np.log(working.mean / working.data.exposure.clip(1e-300))
     spread = working.weight @ (log_rate - np.average(log_rate, weights=working.weight)) ** 2
-    slope = float(judged.figures["calibration_slope"])
+    slope = judged.figures.slope
     if terms - 1 > _NOISE * spread and slope < 1 - _NOISE:
         text = (
             f"{terms} terms are too many for these rows: much of what they fit is chance, and the "
@@ -107,21 +102,19 @@ def overfitting(working: WorkingModel, judged: Judged) -> Iterator[Finding]:
 def tested_distribution(judged: Judged, design_effect: float, budget: Budget) -> Iterator[Finding]:
     """For forecasts that cannot be fitted again, from their tests alone."""
     figures = judged.figures
-    edges, rows = figures["category"].values.tolist(), len(judged.held_out.mean)
-    observed = figures["frequency_observed"].values
-    expected = figures["frequency_expected"].isel(procedure=0).values
+    edges, rows = figures.categories, len(judged.held_out.mean)
+    observed, expected = figures.frequency_observed, figures.frequency_expected
     z, p_values = {}, {}
     for test in ("dispersion", "zeros"):
-        z[test] = np.nan_to_num(_tested(judged, test)[0]) / np.sqrt(design_effect)
-        p_values[test] = max(2 * ndtr(-abs(z[test])), np.nan_to_num(_tested(judged, test)[1]))
+        deviate, p_value = np.nan_to_num(figures.tests[test])
+        z[test] = deviate / np.sqrt(design_effect)
+        p_values[test] = max(2 * ndtr(-abs(z[test])), p_value)
     if min(p_values.values()) < budget.level(USUAL):
         if abs(z["zeros"]) > abs(z["dispersion"]) and edges[:2] == [0, 1]:
             yield zeros_finding(observed[0], expected[0], rows, p_values["zeros"])
         elif p_values["dispersion"] < budget.level(USUAL):
             yield _dispersion_finding(judged, z["dispersion"], p_values["dispersion"])
-    elif design_effect == 1 and (p_value := _tested(judged, "frequencies")[1]) < budget.level(
-        SLIGHT
-    ):
+    elif design_effect == 1 and (p_value := figures.tests["frequencies"][1]) < budget.level(SLIGHT):
         yield frequency_finding(observed, expected, edges, p_value)
 
 
@@ -136,7 +129,7 @@ def _dispersion_finding(judged: Judged, z: float, p_value: float) -> Finding:
 
 
 def changed_dispersion(judged: Judged, budget: Budget) -> Iterator[Finding]:
-    z, p_value = _tested(judged, "dispersion")
+    z, p_value = judged.figures.tests["dispersion"]
     if judged.fits and judged.fits.options.estimates_size and p_value < budget.level(SLIGHT):
         yield _dispersion_finding(judged, z, p_value)
 
@@ -164,11 +157,9 @@ def coverage_findings(
     if data.is_test is not None or data.time is not None:
         # One fit's luck moves the coverage of all the rows that it forecasts.
         rows /= 1 + len(judged.held_out.mean) / judged.trained_on
-    levels, procedures = figures["level"].values, figures["procedure"].values.tolist()
+    levels, procedures = figures.levels, list(figures.coverage)
     own = "integrated" if "integrated" in procedures and judged.fits else procedures[0]
-    for procedure in procedures:
-        here = figures.sel(procedure=procedure)
-        plain, randomized = here["coverage"].values, here["coverage_randomized"].values
+    for procedure, (plain, randomized) in figures.coverage.items():
         if np.isnan(plain).all():
             continue
         # Intervals with no probabilities behind them cover more than their level by right.

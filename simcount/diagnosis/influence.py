@@ -35,7 +35,7 @@ def _worded(rows: Ints, p_value: float, working: WorkingModel, judged: Judged) -
         f"{held.mean.sum() / max(y.sum(), 1):.2f} times its count, and without "
         f"{'it' if len(rows) == 1 else 'them'} at {without:.2f}"
     )
-    if abs((slope := float(judged.figures["calibration_slope"])) - 1) > 0.1:
+    if abs((slope := judged.figures.slope) - 1) > 0.1:
         what += f", and the calibration slope is {slope:.2f}"
     remedy = "Look for a mistake in the data. If there is none, transform or cap what lies far out."
     return found("influential", subject, p_value, what, remedy, True)

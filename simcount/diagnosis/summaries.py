@@ -1,17 +1,15 @@
 """Held-out rows in aggregate, for figures. They can be stored, since they give away no row."""
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import xarray as xr
 from scipy.special import ndtr
 
 from simcount.arrays import Floats, Ints, dense
 from simcount.data.columns import Labels
 from simcount.diagnosis.evidence import Data, HeldOut
-from simcount.results.dataset import labelled
+from simcount.results.dataset import Variables
 
 BANDS = 10
 _FEWEST_IN_A_BAND = 5
@@ -39,7 +37,7 @@ _VARIABLES = {
 def _bands(values: Floats, weights: Floats) -> Ints:
     """Of about equal weight, lowest first. Values that tie, or nearly, stay together."""
     bands = int(np.clip(len(values) // _FEWEST_IN_A_BAND, 1, BANDS))
-    order = values.argsort(kind="stable")
+    order = values.argsort()
     reached = weights[order].cumsum()
     cuts = values[order][reached.searchsorted(reached[-1] * np.arange(1, bands) / bands)]
     return np.searchsorted(cuts + 1e-9 * np.abs(cuts), values)
@@ -113,7 +111,7 @@ def _of_model(data: Data, held: HeldOut, covariates: list[str]) -> dict[str, Flo
     return found
 
 
-def _first_times(data: Data, held: HeldOut) -> dict[str, list[str]]:
+def first_times(data: Data, held: HeldOut) -> dict[str, list[str]]:
     """Of each band of time, as the data spell them. A time that is a covariate has numbers."""
     name = data.time_name
     if data.time is None or name is None or isinstance(data.covariates.get(name), np.ndarray):
@@ -123,25 +121,24 @@ def _first_times(data: Data, held: HeldOut) -> dict[str, list[str]]:
     return {name: [data.time.levels[codes[bands == band].min()] for band in np.unique(bands)]}
 
 
-def summaries(forecasts: Mapping[str, tuple[Data, HeldOut]], models: Sequence[str]) -> xr.Dataset:
-    """By model. One that is not among the forecasts gets NaN."""
+def summaries(
+    forecasts: Mapping[str, tuple[Data, HeldOut]], models: Sequence[str]
+) -> tuple[Variables, dict[str, Any]]:
+    """The variables, by model, and their coordinates. A model with no forecasts gets NaN."""
     covariates = list(
         dict.fromkeys(name for pair in forecasts.values() for name in _against(*pair))
     )
     found = {label: _of_model(*pair, covariates) for label, pair in forecasts.items()}
-    variables = {}
+    variables: Variables = {}
     for name, example in next(iter(found.values())).items():
         values = [found[label][name] if label in found else np.nan * example for label in models]
         dims, about = _VARIABLES[name]
         variables[name] = ["model", *dims], np.array(values), about
     by = next(iter(forecasts.values()))[0].by
     coordinates: dict[str, Any] = {
-        "model": list(models),
         "probability": _PROBABILITIES,
         "covariate": covariates,
         "band": np.arange(1, BANDS + 1),
         "by_level": [f"{name} = {level}" for name, labels in by.items() for level in labels.levels],
     }
-    result = labelled(variables, coordinates)
-    result["band_center"].attrs["times"] = json.dumps(_first_times(*next(iter(forecasts.values()))))
-    return result
+    return variables, coordinates

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from simcount.config.settings import category_names
 from simcount.report.table import (
     BY_CONSTRUCTION_MARK,
     MEDIAN_MARK,
@@ -18,7 +19,6 @@ from simcount.report.table import (
     with_error,
 )
 from simcount.results.views import (
-    category_names,
     dominated,
     holds_by_construction,
     is_study,

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from simcount.config.settings import category_names
 from simcount.report.sentences import (
     Finding,
     against,
@@ -20,7 +21,7 @@ from simcount.report.sentences import (
     where,
     worst_of_each_model,
 )
-from simcount.results.views import category_names, long_table, percent, stratum_name, varied
+from simcount.results.views import long_table, percent, stratum_name, varied
 
 # A real gap matters from this share of what was expected.
 _NOTABLE = 0.1

@@ -138,7 +138,9 @@ def of_data(result: xr.Dataset, found: Sequence[Finding]) -> Table:
     models, level = result["model"].values.tolist(), main_level(result)
     chosen = result.attrs.get("recommended", models[0])
     procedures = {model: main_procedure(result, model) for model in models}
-    coverage = fair_coverage(result)["coverage"].sel(level=level)
+    fair = fair_coverage(result).sel(level=level)
+    coverage = fair["coverage"]
+    what = "Randomized coverage" if fair["randomized"].any() else "Coverage"
     samples = coverage.dropna("sample", how="all")["sample"].values.tolist()
     rows = []
     for model in sorted(models, key=lambda model: model != chosen):
@@ -156,7 +158,7 @@ def of_data(result: xr.Dataset, found: Sequence[Finding]) -> Table:
         notes.append(f"Other log scores are differences from that of {chosen}, with their errors.")
     table = Table(
         _NAME,
-        f"Randomized coverage of {percent(level)} intervals in percent, and held-out log score",
+        f"{what} of {percent(level)} intervals in percent, and held-out log score",
         ["model", "faults"] if "findings_table" in result.attrs else ["model"],
         [*(names[name] for name in samples), "log score"],
         rows,

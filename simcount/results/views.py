@@ -1,9 +1,8 @@
 """Ways of reading a result that its tables, figures and findings share."""
 
-import itertools
 import json
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,8 @@ TESTED = {"power": "term", "hypothesis_power": "hypothesis"}
 
 # The label of an assessment's one model.
 FORECAST = "forecast"
+# Marks a randomized coverage that rests on a curve drawn through given quantiles.
+INTERPOLATED = "interpolated"
 
 
 def is_study(result: xr.Dataset) -> bool:
@@ -104,12 +105,16 @@ def percent(level: float) -> str:
     return f"{100 * level:g}%"
 
 
+def nearest_to_95(levels: Iterable[float]) -> float:
+    return float(min(levels, key=lambda level: abs(level - 0.95)))
+
+
 def main_level(result: xr.Dataset) -> float:
     """The level nearest 95%, of those that have any interval: `conformal` may lack some."""
     levels = result["level"]
     if levels.size > 1 and "coverage" in result and result["coverage"].notnull().any():
         levels = result["coverage"].dropna("level", how="all")["level"]
-    return float(min(levels.values.ravel(), key=lambda level: abs(level - 0.95)))
+    return nearest_to_95(levels.values.ravel())
 
 
 def long_table(result: xr.Dataset, *names: str, **selection: Any) -> pd.DataFrame:
@@ -152,9 +157,11 @@ def replicates_run(result: xr.Dataset) -> xr.DataArray:
 
 
 def fair_coverage(result: xr.Dataset, name: str = "coverage") -> xr.Dataset:
-    """Randomized coverage, whose target is the level itself, or plain coverage where a procedure
-    has only intervals. It has the plain one's name, and `randomized` says which it is."""
+    """Randomized coverage, whose target is the level itself, or plain coverage where there are only
+    intervals or quantiles. It has the plain one's name, and `randomized` says which it is."""
     randomized = result[f"{name}_randomized"].notnull()
+    if INTERPOLATED in result[f"{name}_randomized"].attrs:
+        randomized = xr.zeros_like(randomized)
     pairs = {
         f"{name}{twin}": result[f"{name}_randomized{twin}"].where(
             randomized, result[f"{name}{twin}"]
@@ -178,11 +185,3 @@ def worst_cell(result: xr.Dataset) -> dict[str, Any]:
         by_cell = score.transpose(*dims)
         place = [int(i) for i in np.unravel_index(by_cell.values.argmax(), by_cell.shape)]
     return {dim: result[dim].values.tolist()[i] for dim, i in zip(dims, place, strict=True)}
-
-
-def category_names(edges: list[int]) -> list[str]:
-    closed = [
-        str(low) if high == low + 1 else f"{low}-{high - 1}"
-        for low, high in itertools.pairwise(edges)
-    ]
-    return [*closed, f"{edges[-1]}+"]

@@ -61,14 +61,14 @@ class Evaluation:
         replicates: int,
         with_errors: bool = False,
     ) -> None:
-        self.statistics, self._coordinates = statistics, coordinates
+        self.statistics, self.coordinates = statistics, coordinates
         self.values = {entry.name: self._blank(entry, replicates) for entry in statistics}
         self.errors = {
             entry.name: self._blank(entry, replicates) for entry in statistics if with_errors
         }
 
     def _blank(self, entry: Statistic, replicates: int) -> Floats:
-        return np.full([*(len(self._coordinates[dim]) for dim in entry.dims), replicates], np.nan)
+        return np.full([*(len(self.coordinates[dim]) for dim in entry.dims), replicates], np.nan)
 
     def _due(self, name: str, model: bool, procedure: bool) -> list[Statistic]:
         return [

@@ -60,5 +60,6 @@ class RowValues:
             clusters = RowValues(deviations, True, (codes.reshape(cluster.shape), len(labels)))
             deviations = clusters.estimate().swapaxes(-1, -2)
         units = deviations.shape[-1]
-        variance = (deviations**2).sum(axis=-1) * (units / (units - 1) if units > 1 else np.nan)
+        squares = np.einsum("...i,...i->...", deviations, deviations)
+        variance = squares * (units / (units - 1) if units > 1 else np.nan)
         return np.sqrt(variance) / (1 if self.summed else rows)

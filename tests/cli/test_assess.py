@@ -57,6 +57,15 @@ def test_each_form_gives_what_python_does(command, options, forecast):
     assert_assessed_as(forecast)
 
 
+def test_the_table_and_the_sentence_give_one_coverage_of_quantiles(command):
+    printed = command(WIDE, "--quantiles", "q").out
+    lower, upper = LAW.ppf([[0.025], [0.975]])
+    held = f"{100 * DATA.n.between(lower, upper).mean():.1f}"
+    assert f"intervals hold {held}%" in printed
+    assert held in next(line for line in printed.splitlines() if line.startswith("forecast "))
+    assert f"{100 * simcount.load('out').coverage_randomized.item():.1f}" != held
+
+
 def test_quantiles_with_a_row_each(command):
     long = DATA.merge(pd.DataFrame({"output_type": "quantile", "output_type_id": HUB}), how="cross")
     long["value"] = QUANTILES.T.ravel()

@@ -152,3 +152,9 @@ def test_a_procedure_that_fails_in_a_check_costs_only_itself():
     result = simcount.check("n ~ 1", claims(300), models=models, procedures=["conformal"]).squeeze()
     assert result.forecasts_failed.sel(procedure="conformal") == 5
     assert result.coverage.sel(sample="test").notnull().values.tolist() == [True, False, False]
+
+
+def test_a_study_may_measure_only_a_refitted_forecast():
+    procedures = {"refitted": {"kind": "bootstrap", "refits": 3}}
+    result = simcount.run(config(Flat(), "", procedures=procedures, replications=2))
+    assert result.coverage.sel(sample="test").notnull().all()
