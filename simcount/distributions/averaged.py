@@ -102,7 +102,7 @@ class Averaged(Surveyed):
         """With their place in an array of (questions, replicates, rows)."""
         for (replicate, rows), law in self._pieces():
             mixed = _mixed(law)
-            yield np.s_[:, replicate, rows], mixed.hurried() if self.quick else mixed
+            yield np.s_[:, replicate, rows], mixed.approximate() if self.quick else mixed
 
     def answer(self, questions: Survey) -> None:
         asked = len(questions.probability)

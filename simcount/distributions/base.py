@@ -184,7 +184,7 @@ class Distribution(ABC):
         )
         return ends[: len(levels)], ends[len(levels) :]
 
-    def hurried(self) -> Self:
+    def approximate(self) -> Self:
         """A copy that spends all the stated accuracy on speed, as statistics over many rows can."""
         twin = copy.copy(self)
         twin.quick = True

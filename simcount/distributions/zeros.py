@@ -41,7 +41,7 @@ class ZeroModified(Surveyed):
 
     @property
     def _counts(self) -> Distribution:
-        return self.counts.hurried() if self.quick else self.counts
+        return self.counts.approximate() if self.quick else self.counts
 
     def _within(self, probability: Floats) -> tuple[Bools, Floats]:
         """Which quantiles are 0, and for the others their probability among the counts."""

@@ -158,7 +158,7 @@ class Readings:
         observed = [y] if needs & (Needs.PIT | Needs.RPS) else []
         if not (ends or limits or edges or observed):
             return read
-        found = forecast.hurried().survey(
+        found = forecast.approximate().survey(
             ends + limits, [*edges, *observed], rps=Needs.RPS in needs
         )
         if ends:
@@ -243,7 +243,7 @@ class ScoredForecast:
                 observed = np.where(present, sum_by(codes, y, within[1]), np.nan)
             if (total := forecast.total(groups)) is None:
                 return None
-            lower, upper = total.hurried().interval(self.sample.measures.levels)
+            lower, upper = total.approximate().interval(self.sample.measures.levels)
             parts.append((lower, upper, total.mean, observed))
         return Totals(*(np.stack(values, axis=-1) for values in zip(*parts, strict=True)))
 

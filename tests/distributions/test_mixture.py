@@ -57,7 +57,7 @@ dispersions = st.sampled_from([0, 1e-4, 0.02, 0.5, 3, 20])
 @given(st.floats(-2, 6), st.floats(-3, 0.3), dispersions, st.sampled_from([0, 0.1, 0.5]))
 def test_draws(log_mean, log_spread, dispersion, size_spread):
     mixture, components = drawn(10**log_mean, 10**log_spread, dispersion, size_spread)
-    assert_cdf_and_quantiles(mixture.hurried(), components)
+    assert_cdf_and_quantiles(mixture.approximate(), components)
 
 
 @given(st.floats(-2, 4), st.floats(-3, 0.5), dispersions)
@@ -107,7 +107,7 @@ def test_scores_and_variance(make, mean, spread, dispersion):
     laws = stats.nbinom(1 / dispersions.clip(1e-9), 1 / (1 + dispersions.clip(1e-9) * means))
     pmf = laws.pmf(support[:, None]) @ weight
     for count in (low, middle, high):
-        found = mixture.hurried().survey((), [count], rps=True)
+        found = mixture.approximate().survey((), [count], rps=True)
         assert found.rps.item() == pytest.approx(
             ((pmf.cumsum() - (count <= support)) ** 2).sum(), rel=1e-4
         )

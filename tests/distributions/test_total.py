@@ -52,9 +52,9 @@ def test_within_0_002_of_brute_force(procedure, rows):
     np.testing.assert_allclose(
         total.cdf(counts), (totals <= counts[:, None]).mean(axis=1), atol=0.002
     )
-    hurried = total.distribution.hurried().interval([0.95])
+    approximate = total.distribution.approximate().interval([0.95])
     np.testing.assert_allclose(
-        total.cdf(np.ravel(hurried)), total.cdf(total.interval(0.95)), atol=3e-4
+        total.cdf(np.ravel(approximate)), total.cdf(total.interval(0.95)), atol=3e-4
     )
 
 
@@ -113,4 +113,6 @@ def test_the_shortcut_of_studies_agrees_with_every_node_inverted(procedure, rows
     fit = simcount.fit("n ~ age", claims(rows, size=size), exposure="years")
     total = fit.predict(claims(rows, 1), procedure).total().distribution
     counts = total.quantile(np.reshape(LEVELS, (-1, 1, 1)))
-    np.testing.assert_allclose(total.hurried().cdf(counts), total.cdf(counts), atol=1e-4, rtol=0)
+    np.testing.assert_allclose(
+        total.approximate().cdf(counts), total.cdf(counts), atol=1e-4, rtol=0
+    )

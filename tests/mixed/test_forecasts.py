@@ -131,6 +131,8 @@ def test_procedures_for_independent_rows_are_refused(procedure):
 def test_the_score_that_statistics_use_is_near_the_exact_one():
     forecast = fit(sample(6, level=2)).predict(new_rows(["s1", "a", "b"])).distribution
     counts = [np.array([[5.0, 2, 30]])]
-    rough, exact = (one.survey([0.9], counts, rps=True) for one in (forecast.hurried(), forecast))
+    rough, exact = (
+        one.survey([0.9], counts, rps=True) for one in (forecast.approximate(), forecast)
+    )
     np.testing.assert_allclose(rough.rps, exact.rps, rtol=0.02)
     np.testing.assert_allclose(rough.at, exact.at, atol=1e-5)

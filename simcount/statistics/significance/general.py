@@ -150,7 +150,7 @@ def _new_total(sample: PredictedSample) -> Floats:
             rows, fits.mean(rows), fits.once(joint_posterior).nodes
         ).total()
         assert forecast
-        z.append(mid_deviate(forecast.hurried(), sample.y[:, some].sum(axis=1)[:, None])[:, 0])
+        z.append(mid_deviate(forecast.approximate(), sample.y[:, some].sum(axis=1)[:, None])[:, 0])
         weights.append(np.sqrt(fits.law(rows).variance.sum(axis=1)))
     return pooled(z, weights)
 

@@ -57,7 +57,7 @@ def _total_z(sample: PredictedSample, codes: Ints, groups: int) -> Floats:
     z, weights = [], []
     for _, forecast, rows in sample.once(_runs):
         total = forecast.total([codes[:, rows] == group for group in range(groups)])
-        found = mid_deviate(total.hurried(), sum_by(codes[:, rows], sample.y[:, rows], groups))
+        found = mid_deviate(total.approximate(), sum_by(codes[:, rows], sample.y[:, rows], groups))
         z.append(np.where(total.mean > 0, found, np.nan))
         weights.append(np.sqrt(total.mean))
     return pooled(z, weights)
