@@ -3,8 +3,8 @@
     python experiments/awkward_joint_fits.py [DATA_SETS]
 
 The data sets are those of awkward_fits.py, and in most of them some counts are then set to 0. The
-zero part has an intercept and up to two of the other terms. One batch in ten is also refitted at
-each dispersion on a grid, none of which may beat the estimate.
+zero part has an intercept and up to two of the other terms. The first ten of each batch are also
+fitted by many_starts.py, which should not beat the estimate.
 """
 
 import sys
@@ -13,6 +13,7 @@ from collections import Counter
 
 import numpy as np
 from awkward_fits import BATCH, awkward_batch
+from many_starts import highest
 
 import simcount
 
@@ -24,11 +25,7 @@ MODELS = [
         for family in ("poisson", "negbin", "nb1")
     ),
 ]
-GRIDS = {
-    "poisson": [],
-    "negbin": [{"size": size} for size in np.geomspace(1e-3, 1e5, 9)],
-    "nb1": [{"variance_ratio": 1 + excess} for excess in np.geomspace(1e-2, 1e6, 9)],
-}
+COMPARED = 10
 
 
 def with_zeros(rng, x, y):
@@ -49,14 +46,10 @@ def check(family, part, data_sets):
         valid = np.isin(fits.status, ["ok", "boundary"])
         figures = np.c_[fits.coef, fits.se, fits.loglik, 1 / fits.size, fits.variance_ratio]
         counts["not finite"] += (~np.isfinite(figures[valid]).all(axis=1)).sum()
-        if batch % 10 == 0 and GRIDS[family]:
-            x, y = x[:200], y[:200]
-            options = {name: values[:200] for name, values in options.items()}
-            held = [
-                simcount.fit_many(x, y, family, **options, **one).loglik for one in GRIDS[family]
-            ]
-            counts["beaten"] += (np.array(held) > fits.loglik[:200] + 1e-4).any(axis=0).sum()
-            counts["refitted"] += valid[:200].sum()
+        some = (values[:COMPARED] for values in (x, z if part else z[..., :0], y, exposure))
+        best = highest(family, part, *some, np.random.default_rng(batch))
+        gap = (best - fits.loglik[:COMPARED])[valid[:COMPARED]]
+        counts.update(compared=len(gap), matched=sum(abs(gap) < 1e-3), beaten=sum(gap > 1e-4))
     return counts
 
 

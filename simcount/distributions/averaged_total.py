@@ -1,5 +1,6 @@
 """The total of rows whose law is averaged over shared parameter vectors."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -79,6 +80,9 @@ class AveragedTotal(SumOfRows):
         if self.quick or nodes > budget:
             rough = np.flatnonzero(~_is_like_a_gamma(sums, self.quick))
         count = min(max(budget, _FEWEST_EXACT[self.quick]), len(rough))
+        if self.quick and 8 * len(rough) <= nodes:
+            # So few nodes can move the cdf only a little.
+            count = min(count, math.ceil(len(rough) / 4))
         ranks = ((np.arange(count) + 0.5) * len(rough) / max(count, 1)).astype(np.int64)
         chosen = rough[np.argsort(sums.variance[rough], kind="stable")[ranks]]
         return chosen, np.full(count, len(rough) / max(count, 1) / nodes)

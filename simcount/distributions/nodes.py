@@ -1,18 +1,23 @@
 """Parameter vectors that all rows share, and the law of each row under each of them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from simcount.arrays import Floats, Ints
+from simcount.arrays import Bools, Floats, Ints, dense
 from simcount.families.base import Family
-from simcount.families.law import Law, ZeroPart
+from simcount.families.law import ZERO_PART_CODES, Law, ZeroPart
 from simcount.kernels.forecasting.parts import LARGEST_MEAN
+from simcount.kernels.joint.thinning import NodeLaws, nodes_needed, thin
 
 _VALUES_AT_ONCE = 2**16
 # As in the kernels that fit: past this, a log mean has no more to say.
 _FARTHEST = 100.0
+# Thinned rows are taken together where they have nearly as many laws as each other.
+_WIDTHS = np.array([8, 16, 32, 64, 128])
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,18 @@ class Nodes:
 
     def count(self, replicate: int) -> int:
         return self.coef.shape[1] if self.used is None else int(self.used[replicate])
+
+
+class Piece(NamedTuple):
+    """Some rows, each as a mixture of laws."""
+
+    replicates: Ints
+    rows: Ints
+    law: Law  # (rows, laws)
+    weight: Floats
+
+    def average(self, values: Floats) -> Floats:
+        return np.einsum("...rl,rl->...r", values, self.weight)
 
 
 @dataclass(frozen=True)
@@ -66,6 +83,54 @@ class RowLaws:
         law = self.by_node(replicate, rows, nodes)
         log_odds = None if law.log_odds is None else law.log_odds.T
         return Law(self.family, law.count_mean.T, law.dispersion.T, self.zero_part, log_odds)
+
+    @cached_property
+    def _for_kernels(self) -> NodeLaws:
+        nodes = self.nodes
+        shift = np.zeros(nodes.dispersion.shape) if nodes.zero_shift is None else nodes.zero_shift
+        by_row = self.x, self.z, self.exposure, self.zero_offset
+        arrays = map(dense, (nodes.coef.mT, nodes.dispersion, shift, *by_row))
+        return NodeLaws(float(self.family.power), ZERO_PART_CODES[self.zero_part], *arrays)
+
+    @cached_property
+    def _enough_nodes(self) -> Ints:
+        return nodes_needed(self._for_kernels)
+
+    def pieces(self, exact: Bools | None = None) -> Iterator[Piece]:
+        """Every row, thinned if the nodes are a posterior's. Or only the `exact` rows, in full."""
+        if not self.nodes.balanced:
+            return self._plain_pieces(
+                np.ones(self.exposure.shape, bool) if exact is None else exact
+            )
+        if exact is None:
+            return self._thinned_pieces(self._enough_nodes, merge=self.family.log_pmf is None)
+        return self._thinned_pieces(exact * self.nodes.coef.shape[1], merge=False)
+
+    def _plain_pieces(self, chosen: Bools) -> Iterator[Piece]:
+        for replicate, rows in enumerate(map(np.flatnonzero, chosen)):
+            nodes = self.nodes.count(replicate)
+            for start in range(0, len(rows), step := max(1, _VALUES_AT_ONCE // nodes)):
+                some = rows[start : start + step]
+                law = self.by_row(replicate, some, slice(nodes))
+                weight = np.full((len(some), nodes), 1 / nodes)
+                yield Piece(np.full(len(some), replicate), some, law, weight)
+
+    def _thinned_pieces(self, counts: Ints, merge: bool) -> Iterator[Piece]:
+        """Each row takes so many of the first nodes. One that takes none is left out."""
+        for nodes in np.unique(counts[counts > 0]).tolist():
+            places, widths = np.argwhere(counts == nodes), np.r_[_WIDTHS[nodes > _WIDTHS], nodes]
+            step = (4 if merge else 1) * _VALUES_AT_ONCE // nodes
+            for start in range(0, len(places), step):
+                replicates, rows = places[start : start + step].T.copy()
+                thinned, used = thin(self._for_kernels, replicates, rows, nodes, merge)
+                padded = widths[widths.searchsorted(used)]
+                for width in np.unique(padded):
+                    some = padded == width
+                    weight, mean, dispersion, log_odds = (part[some, :width] for part in thinned)
+                    law = Law(self.family, mean, dispersion)
+                    if self.zero_part:
+                        law = replace(law, zero_part=self.zero_part, log_odds=log_odds)
+                    yield Piece(replicates[some], rows[some], law, weight)
 
     def centering(self, replicate: int, rows: Ints, mean: Floats) -> Floats | None:
         """For each node, the lift that leaves the log of these rows' total linear in its error.

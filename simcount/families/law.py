@@ -15,8 +15,10 @@ import numpy as np
 from simcount.arrays import Floats
 from simcount.families.base import Family
 from simcount.kernels.joint.chances import logistic
+from simcount.kernels.joint.terms import HURDLE, INFLATED, NO_ZERO_PART
 
 ZeroPart = Literal["zero_inflation", "hurdle"]
+ZERO_PART_CODES = {None: NO_ZERO_PART, "zero_inflation": INFLATED, "hurdle": HURDLE}
 # A truncated count no longer depends on its size once the family passes 0 this seldom. Going
 # further would cost the digits of every probability above 0.
 _RAREST = 1e-6

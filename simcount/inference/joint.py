@@ -72,10 +72,11 @@ class _Refitted(Inverted):
         fits, sample, terms = self.fits, self._sample, self._sample.x.shape[1]
         offset = sample.zero_offset + (start[:, None, terms:-1] @ sample.z)[:, 0]
         reduced = Samples(x, z, fits.y, means(sample.x, start[:, :terms], sample.exposure), offset)
-        given, warm = np.full(len(fits), fits.options.given_dispersion), None
+        given, starts = np.full(len(fits), fits.options.given_dispersion), None
         if near and fits.y.shape[1] > _MOST_ROWS_SEARCHED and fits.bounded.all():
-            warm = fits.estimates.dispersion
-        found = fit_batch(reduced, fits.likelihood, given, warm=warm)
+            unmoved = np.zeros((len(fits), x.shape[1] + z.shape[1]))
+            starts = np.c_[unmoved, fits.estimates.dispersion]
+        found = fit_batch(reduced, fits.likelihood, given, starts=starts)
         # Separation under the hypothesis still leaves the likelihood a highest value.
         loglik = np.where(np.isin(found.status, (RANK_DEFICIENT, FAILED)), np.nan, found.loglik)
         point = np.c_[start[:, :-1], found.dispersion]

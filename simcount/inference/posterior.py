@@ -17,10 +17,12 @@ from simcount.distributions.nodes import Nodes
 from simcount.inference.components import for_forecasts
 from simcount.inference.size import POISSON_MASS
 from simcount.kernels.joint.batch import Peaks, fit_batch
+from simcount.kernels.joint.probe import Normals, moved_by_likelihood
 from simcount.kernels.joint.terms import HURDLE, NO_ZERO_PART, Likelihood, Samples
+from simcount.kernels.joint.thinning import FEW_NODES, SOME_NODES
 from simcount.models.covariance import matrix_power
 from simcount.models.fits import Fits
-from simcount.models.joint import JointFits, moved_by_likelihood, samples_of
+from simcount.models.joint import JointFits, samples_of
 from simcount.models.rows import Rows
 
 NODES = 256
@@ -33,14 +35,21 @@ _ZERO_PRECISION = 3 / np.pi**2
 _NO_ZEROS = -40.0
 # A stratum this far below the best in log-likelihood cannot matter, whatever its volume.
 _HOPELESS = 20.0
+_VALUES_AT_ONCE = 2**19
 
 
-class _Strata(NamedTuple):
-    """Of one replicate."""
+class _Branches(NamedTuple):
+    """Each is one replicate, with its zero part or without."""
 
-    peaks: Peaks
+    replicate: Ints
     zero_shift: Floats
-    log_mass: Floats
+
+    def take(self, kept: Bools) -> "_Branches":
+        return _Branches(self.replicate[kept], self.zero_shift[kept])
+
+    def samples(self, fits: JointFits) -> Samples:
+        samples = samples_of(fits.rows.take(self.replicate), fits.y[self.replicate])
+        return samples._replace(zero_offset=samples.zero_offset + self.zero_shift[:, None])
 
 
 @functools.lru_cache(maxsize=16)
@@ -52,28 +61,26 @@ def _evenly_spread(dimensions: int) -> Floats:
 
 
 def _normal(uniform: Floats) -> Floats:
-    normal = ndtri(uniform)
-    return normal / normal.std(axis=0)
+    """With mean 0 and variance 1 among the first few too, which often stand for them all."""
+    runs = np.split(ndtri(uniform), [FEW_NODES, SOME_NODES])
+    return np.vstack([(run - run.mean(axis=0)) / run.std(axis=0) for run in runs])
 
 
 def _with_priors(model: Likelihood) -> Likelihood:
     return model._replace(zero_precision=_ZERO_PRECISION, untruncated=0.5)
 
 
-def _shifted(sample: Samples, shifts: Floats) -> Samples:
-    return sample._replace(zero_offset=sample.zero_offset + shifts[:, None])
-
-
-def _dispersion_grid(sample: Samples, model: Likelihood, peaks: Peaks) -> tuple[Floats, Floats]:
+def _dispersion_grid(samples: Samples, model: Likelihood, peaks: Peaks) -> tuple[Floats, Floats]:
     """Dispersions around each peak and their prior masses, each (peaks, places).
 
     They are spaced in s, the log of a typical row's variance over its mean, as for one size.
     """
-    y, terms = sample.y[0], sample.x.shape[1]
-    typical = (y @ y) / y.sum()
+    y, terms = samples.y, samples.x.shape[1]
+    typical = (y**2).sum(axis=1, keepdims=True) / y.sum(axis=1, keepdims=True)
     unit = typical ** (1 - model.power)
-    rows = np.count_nonzero(y if model.zero_part == HURDLE else sample.exposure)
-    spare, stretch = max(rows - terms, 1), unit + peaks.dispersion[:, None]
+    counted = y if model.zero_part == HURDLE else samples.exposure
+    rows = np.count_nonzero(counted, axis=1, keepdims=True)
+    spare, stretch = np.maximum(rows - terms, 1), unit + peaks.dispersion[:, None]
     error = np.sqrt(np.maximum(peaks.dispersion_variance[:, None] / stretch**2, 2 / rows))
     # Fitting the coefficients hides some dispersion, and few rows leave a long right tail.
     tail = np.log(rows / spare) + error * np.sqrt(rows / spare) * (4.5 + 8 / np.sqrt(spare))
@@ -87,26 +94,66 @@ def _dispersion_grid(sample: Samples, model: Likelihood, peaks: Peaks) -> tuple[
     return unit * np.expm1(s), prior
 
 
-def _strata(sample: Samples, model: Likelihood, given: float) -> _Strata | None:
-    shifts = np.zeros(1)
-    has_zeros = ((sample.y == 0) & (sample.exposure > 0)).any()
-    if model.zero_part != NO_ZERO_PART and not (model.zero_part == HURDLE and has_zeros):
-        shifts = np.array([0, _NO_ZEROS])
-    peaks = fit_batch(_shifted(sample, shifts), model, np.full(len(shifts), given))
-    heights = np.nan_to_num(peaks.loglik, nan=-np.inf)
-    kept = heights > heights.max() - _HOPELESS - 3 * sample.z.shape[1]
-    if not kept.any():
-        return None
-    peaks, shifts = Peaks(*(values[kept] for values in peaks)), shifts[kept]
-    prior = np.ones((len(shifts), 1))
+def _branches(fits: JointFits, model: Likelihood) -> tuple[_Branches, Peaks]:
+    """Those that can matter, and their peaks."""
+    possible = np.ones((len(fits), 2), bool)
+    possible[:, 1] = model.zero_part != NO_ZERO_PART
+    if model.zero_part == HURDLE:
+        possible[:, 1] = ~((fits.y == 0) & (fits.rows.exposure > 0)).any(axis=1)
+    replicate, without = np.nonzero(possible)
+    branches = _Branches(replicate, np.where(without, _NO_ZEROS, 0))
+    given = np.full(len(replicate), fits.options.given_dispersion)
+    peaks = fit_batch(branches.samples(fits), model, given)
+    heights = np.full(possible.shape, -np.inf)
+    heights[possible] = np.nan_to_num(peaks.loglik, nan=-np.inf)
+    margin = _HOPELESS + 3 * (fits.terms - fits.rows.x.shape[1])
+    kept = (heights > heights.max(axis=1, keepdims=True) - margin)[possible]
+    return branches.take(kept), Peaks(*(values[kept] for values in peaks))
+
+
+def _strata(
+    samples: Samples, model: Likelihood, peaks: Peaks, given: float
+) -> tuple[Peaks, Floats]:
+    """The peaks of each branch's strata in turn, and their log masses as (branches, strata)."""
+    prior = np.ones((len(samples.y), 1))
     if np.isnan(given):
-        dispersion, prior = _dispersion_grid(sample, model, peaks)
-        peaks = fit_batch(_shifted(sample, shifts), model, dispersion.ravel(), len(_PLACES))
+        dispersion, prior = _dispersion_grid(samples, model, peaks)
+        starts = np.c_[peaks.coef, peaks.dispersion]
+        peaks = fit_batch(samples, model, dispersion.ravel(), len(_PLACES), starts)
     with np.errstate(divide="ignore"):
-        log_mass = np.log(prior.ravel()) + peaks.loglik + peaks.log_volume
-    if not np.isfinite(log_mass).any():
-        return None
-    return _Strata(peaks, shifts.repeat(prior.shape[1]), np.nan_to_num(log_mass, nan=-np.inf))
+        log_mass = np.log(prior) + (peaks.loglik + peaks.log_volume).reshape(prior.shape)
+    return peaks, np.nan_to_num(log_mass, nan=-np.inf, neginf=-np.inf)
+
+
+def _draw(fits: JointFits, normal: Floats, picks: Floats) -> tuple[Floats, Floats, Bools]:
+    """Each replicate's parameter vectors, their shifts of the log odds, and whether it failed."""
+    model, terms = _with_priors(fits.likelihood), fits.rows.x.shape[1]
+    points, zero_shift = fits.parameters[:, None].repeat(NODES, 1), np.zeros((len(fits), NODES))
+    branches, peaks = _branches(fits, model)
+    if not len(branches.replicate):
+        return points, zero_shift, np.ones(len(fits), bool)
+    samples, without = branches.samples(fits), (branches.zero_shift < 0).astype(np.int64)
+    peaks, own_mass = _strata(samples, model, peaks, fits.options.given_dispersion)
+    strata = own_mass.shape[1]
+    log_mass = np.full((len(fits), 2, strata), -np.inf)
+    log_mass[branches.replicate, without] = own_mass
+    highest = log_mass.max(axis=(1, 2))
+    failed, which = np.isinf(highest), np.full(zero_shift.shape, -1)
+    for replicate in np.flatnonzero(~failed):
+        which[replicate] = _chosen(np.exp(log_mass[replicate] - highest[replicate]), picks)
+    which = which[branches.replicate] - strata * without[:, None]
+
+    centers = np.c_[peaks.coef, peaks.dispersion].reshape(*own_mass.shape, -1)
+    roots = (peaks.root * peaks.bounded[..., None]).reshape(*centers.shape, -1)
+    roots[:, :, -1] = 0
+    # Without a zero part, its coefficients move nothing.
+    roots[without > 0, :, terms:] = 0
+    own = (which >= 0) & (which < strata)
+    normals = Normals(centers, roots, which, normal[None])
+    moved, (branch, node) = moved_by_likelihood(samples, model, normals), np.nonzero(own)
+    points[branches.replicate[branch], node] = moved[branch, node]
+    zero_shift[branches.replicate[branch], node] = branches.zero_shift[branch]
+    return points, zero_shift, failed
 
 
 def _chosen(mass: Floats, uniform: Floats) -> Ints:
@@ -144,30 +191,15 @@ class JointPosterior(NamedTuple):
 
 
 def joint_posterior(fits: JointFits) -> JointPosterior:
-    model, size, terms = _with_priors(fits.likelihood), fits.terms + 1, fits.rows.x.shape[1]
+    size, terms = fits.terms + 1, fits.rows.x.shape[1]
     uniform = _evenly_spread(size if fits.rows.cluster is None else size + terms + 1)
     # The dispersion's own dimension picks the stratum.
     normal, picks = _normal(np.roll(uniform[:, :size], -1, axis=1)), uniform[:, 0]
-    points, failed = fits.parameters[:, None].repeat(NODES, axis=1), np.zeros(len(fits), bool)
-    zero_shift = np.zeros(points.shape[:2])
-    for replicate in range(len(fits)):
-        one = slice(replicate, replicate + 1)
-        sample = samples_of(fits.rows.take(one), fits.y[one])
-        if (strata := _strata(sample, model, fits.options.given_dispersion)) is None:
-            failed[replicate] = True
-            continue
-        which = _chosen(np.exp(strata.log_mass - strata.log_mass.max()), picks)
-        centers = np.c_[strata.peaks.coef, strata.peaks.dispersion]
-        roots = strata.peaks.root * strata.peaks.bounded[..., None]
-        roots[:, -1] = 0
-        # Without a zero part, its coefficients move nothing.
-        roots[strata.zero_shift < 0, terms:] = 0
-        zero_shift[replicate] = strata.zero_shift[which]
-        for shift in np.unique(zero_shift[replicate]):
-            own, shifted = zero_shift[replicate] == shift, _shifted(sample, shift[None])
-            points[replicate, own] = moved_by_likelihood(
-                shifted, model, centers, roots, which[own], normal[own]
-            )
+    values = 2 * (len(_PLACES) * size**2 + size * (NODES + fits.y.shape[1]))
+    step = max(1, _VALUES_AT_ONCE // values)
+    parts = [fits.take(slice(start, start + step)) for start in range(0, len(fits), step)]
+    drawn = zip(*(_draw(part, normal, picks) for part in parts), strict=True)
+    points, zero_shift, failed = map(np.concatenate, drawn)
     nodes = Nodes(points[..., :-1], points[..., -1], zero_shift, balanced=True)
     if fits.rows.cluster is not None:
         nodes = _with_cluster_effects(fits, nodes, uniform[:, size:])

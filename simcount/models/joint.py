@@ -12,13 +12,13 @@ from simcount.distributions.averaged import Averaged, OneLaw
 from simcount.distributions.base import Distribution
 from simcount.distributions.nodes import Nodes, RowLaws
 from simcount.errors import FitError
-from simcount.families.law import Law
+from simcount.families.law import ZERO_PART_CODES, Law
 from simcount.kernels.design import means
 from simcount.kernels.fitting.batch import BOUNDARY, Estimates
 from simcount.kernels.joint import terms as kinds
 from simcount.kernels.joint.batch import Peaks, fit_batch
 from simcount.kernels.joint.foreign import address_of
-from simcount.kernels.joint.probe import reaches, row_derivatives
+from simcount.kernels.joint.probe import Normals, moved_by_likelihood, row_scores
 from simcount.kernels.joint.terms import Likelihood, Samples
 from simcount.models.base import Fitted
 from simcount.models.covariance import matrix_power
@@ -26,16 +26,13 @@ from simcount.models.joint_existence import confirm_existence, why_no_peak
 from simcount.models.rows import Rows, sum_by
 from simcount.streams import Streams
 
-_ZERO_PARTS = {None: kinds.NO_ZERO_PART, "zero_inflation": kinds.INFLATED, "hurdle": kinds.HURDLE}
-# Where the error in a typical row's log mean and log odds is less, the likelihood is a parabola.
-_SLIGHT_ERROR = 0.15
 _LEAST_RATE = np.exp(-100.0)
 
 
 def likelihood_of(options: ModelOptions) -> Likelihood:
     family = options.counts
     own = address_of(family.log_pmf) if family.log_pmf else 0
-    return Likelihood(float(family.power), _ZERO_PARTS[options.zero_part], own)
+    return Likelihood(float(family.power), ZERO_PART_CODES[options.zero_part], own)
 
 
 def samples_of(rows: Rows, y: Floats) -> Samples:
@@ -52,34 +49,6 @@ def by_parameter(rows: Rows, by_row: Floats) -> Floats:
     z = rows.x[:, :0] if rows.z is None else rows.z
     log_mean, log_odds, dispersion = by_row[:, :, None]
     return np.concatenate([rows.x * log_mean, z * log_odds, dispersion], axis=1)
-
-
-def moved_by_likelihood(
-    sample: Samples, model: Likelihood, centers: Floats, roots: Floats, which: Ints, normal: Floats
-) -> Floats:
-    """Normal deviates as parameter vectors, for one data set: (nodes, parameters).
-
-    A node has the center and the triangular root that `which` names. Near a boundary the
-    likelihood is flat on one side and a wall on the other, and a plain draw would go through the
-    wall. So each move is rescaled until the likelihood falls as far as its deviates say. The count
-    part's coefficients move apart from the rest, whose wall would otherwise hold them in too.
-    """
-    terms, nodes = sample.x.shape[1], centers[which]
-    order = which.argsort(kind="stable")
-    for axes in (slice(terms), slice(terms, None)):
-        moves, drops = np.zeros(nodes.shape), np.zeros(len(nodes))
-        for center in np.unique(which):
-            own, root = which == center, roots[center, axes]
-            moves[own] = normal[own, axes] @ root
-            drops[own] = normal[own, axes] ** 2 @ root.any(axis=1) / 2
-        some = slice(None, None, max(1, len(moves) // 8))
-        errors = moves[some, :terms] @ sample.x[0], moves[some, terms:-1] @ sample.z[0]
-        if sum((error**2).mean() for error in errors) > _SLIGHT_ERROR**2:
-            lengths = reaches(sample, model, centers[which[order]], moves[order], drops[order])
-            moves[order] *= lengths[:, None]
-        nodes = nodes + moves
-    nodes[:, -1] = nodes[:, -1].clip(0)
-    return nodes
 
 
 @dataclass
@@ -143,7 +112,7 @@ class JointFits(Fitted):
 
     def scores(self, rows: Rows, y: Floats) -> Floats:
         """Each row's gradient of its log probability, as (replicates, parameters, rows)."""
-        first, _ = row_derivatives(samples_of(rows, y), self.likelihood, self.parameters)
+        first = row_scores(samples_of(rows, y), self.likelihood, self.parameters)
         return by_parameter(rows, first)
 
     def law(self, rows: Rows) -> Law:
@@ -179,7 +148,7 @@ class JointFits(Fitted):
             alone = self.likelihood._replace(zero_part=kinds.NO_ZERO_PART)
             point = np.c_[self.estimates.coef[:, : rows.x.shape[1]], self.estimates.dispersion]
             zero, passing = law.family_zero
-            by_row += row_derivatives(zeros, alone, point)[0] * (zero / passing.clip(1e-300))
+            by_row += row_scores(zeros, alone, point) * (zero / passing.clip(1e-300))
         return by_parameter(rows, by_row)
 
     def row_laws(self, rows: Rows, nodes: Nodes) -> RowLaws:
@@ -205,11 +174,7 @@ class JointFits(Fitted):
             steady = np.eye(self.terms + 1) * roots.any(axis=2, keepdims=True)
             inverse = np.linalg.pinv(roots, rtol=1e-14)
             normal = normal @ (steady @ self.root @ inverse)
-        points, only = np.empty(normal.shape), np.zeros(draws, np.int64)
-        for replicate in range(len(self)):
-            one = slice(replicate, replicate + 1)
-            sample = samples_of(self.rows.take(one), self.y[one])
-            points[replicate] = moved_by_likelihood(
-                sample, self.likelihood, self.parameters[one], roots[one], only, normal[replicate]
-            )
+        only = np.zeros((len(self), draws), np.int64)
+        normals = Normals(self.parameters[:, None], roots[:, None], only, normal)
+        points = moved_by_likelihood(samples_of(self.rows, self.y), self.likelihood, normals)
         return Nodes(points[..., :-1], points[..., -1])

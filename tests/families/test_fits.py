@@ -148,6 +148,26 @@ def test_separation_is_named_in_either_part(formula, options, level, words):
     assert all(word in str(raised.value) for word in words), raised.value
 
 
+def test_a_step_along_two_terms_is_separation():
+    """Neither term alone puts a zero beyond all the positive counts."""
+    u = [-3, 6, -1, -3, 3, 3, -5, 6, 5, 0, 3, 4, 2, 6]
+    v = [6, 3, 5, 6, 4, -5, -5, 2, -3, -1, -4, 3, 5, -5]
+    y = [2, 2, 2, 1, 2, 0, 1, 0, 1, 1, 2, 0, 0, 1]
+    with pytest.raises(simcount.FitError, match="Separation in the zero part"):
+        simcount.fit("y ~ 1", {"u": u, "v": v, "y": y}, "poisson", zero_inflation="u + v")
+
+
+def test_an_nb1_hurdle_may_leave_most_rows_to_a_logarithmic_series():
+    u = [0, 2, 3, 2, 5, 0, 0, -1, -2, 1, -6, 1, 5, -2]
+    v = [-4, -6, 6, -6, -6, -5, 3, -6, 2, 5, 5, -5, -3, -4]
+    y = np.array([2, 1, 1, 2, 3, 1, 3, 2, 6, 4, 4, 2, 18, 6])
+    found = simcount.fit("y ~ u + v", {"u": u, "v": v, "y": y}, "nb1", hurdle="1")
+    # The peak that moderate coefficients lead to is lower than this by 2.
+    size = np.exp(-70 + 15 * np.array(u) + 0.65 * np.array(v)) / 4.25
+    truncated = stats.nbinom.logpmf(y, size, 1 / 5.25) - np.log(-np.expm1(-size * np.log(5.25)))
+    assert truncated.sum() <= found.loglik < truncated.sum() + 0.01
+
+
 def test_a_step_in_the_zeros_is_separation():
     frame = sample(100, level=2, zeros=0)
     frame["y"] *= frame.x < 0.8

@@ -1,4 +1,5 @@
 import functools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from scipy import signal, stats
 import simcount
 from simcount.distributions.forecast import Forecast
 from simcount.distributions.nodes import Nodes
+from simcount.inference.posterior import joint_posterior
 from tests.families.oracle import MODELS, masses, point_of, sample
 
 each_model = pytest.mark.parametrize("options", MODELS.values(), ids=MODELS)
@@ -137,3 +139,20 @@ def test_quasi_poisson_forecasts_as_nb1_with_its_own_ratio():
     even = frame.assign(t=1, y=np.random.default_rng(0).binomial(8, 0.5, len(frame)))
     floored = fit(even, {"family": "poisson"}, covariance="quasi").predict(even, "plugin")
     np.testing.assert_allclose(floored.variance, floored.mean)
+
+
+@each_model
+@pytest.mark.parametrize(("level", "size"), [(-0.3, 1), (1.2, 2), (5, 1), (7, 3000)])
+def test_a_thinned_posterior_stands_for_all_its_nodes(options, level, size):
+    fits = (found := fit(sample(90, level=level, size=size), options)).fits
+    new = sample(8, seed=1)
+    new["x"] *= 2
+    forecast, nodes = found.predict(new), fits.once(joint_posterior).nodes
+    whole = fits.distribution(
+        forecast.rows, fits.mean(forecast.rows), replace(nodes, balanced=False)
+    )
+    whole = Forecast.wrap(whole)
+    for p, tolerance in ((0.025, 0.003), (0.5, 0.006), (0.975, 0.003)):
+        count = whole.quantile(p)
+        np.testing.assert_allclose(forecast.cdf(count), whole.cdf(count), atol=tolerance)
+    np.testing.assert_allclose(forecast.variance, whole.variance, rtol=0.05)

@@ -21,12 +21,25 @@ from simcount.kernels.joint.terms import (
     new_data,
     new_terms,
 )
-from simcount.kernels.linalg import add_multiple, combine, dot, fill, rescale, set_identity, whiten
+from simcount.kernels.linalg import (
+    add_multiple,
+    combine,
+    dot,
+    fill,
+    largest_magnitude,
+    rescale,
+    set_identity,
+    whiten,
+)
 
 # What can be at a limit, as bits. The first three are valid fits, and the rest are separation.
 POISSON, NO_ZEROS, SIZE_ZERO, CERTAIN_ZEROS, COUNTS_UNBOUNDED = (1 << bit for bit in range(5))
 # A log mean or log odds with more variance than this is on its way to infinity.
 UNBOUNDED = 1e6
+# A posterior needs its strata's peaks only to within a tenth of a standard error, before the last
+# step.
+_LAPLACE_TOLERANCE = 5e-3
+_FARTHEST_GUESS = 2.0
 
 
 class Peaks(NamedTuple):
@@ -108,12 +121,27 @@ def _from_basis(out: Floats, values: Floats, room: _Room) -> None:
     combine(out[p : p + q], values[p : p + q], room.z_recipe)
 
 
+@routine
+def _to_basis(out: Floats, values: Floats, raw: Data, room: _Room, spare: Floats) -> None:
+    p, q = len(room.x), len(room.z)
+    combine(spare, values[:p], raw.x)
+    for i in range(len(spare)):
+        spare[i] *= raw.counted[i] / raw.counted_rows
+    for j in range(p):
+        out[j] = dot(spare, room.x[j])
+    combine(spare, values[p : p + q], raw.z)
+    for i in range(len(spare)):
+        spare[i] *= raw.used[i] / raw.rows
+    for j in range(q):
+        out[p + j] = dot(spare, room.z[j])
+
+
 @kernel
 def _fit_batch(
     samples: Samples,
     model: Likelihood,
     chain: int,
-    warm: Floats,
+    starts: Floats,
     out: Peaks,
     loaded: Data,
     terms: Terms,
@@ -143,13 +171,19 @@ def _fit_batch(
             continue
 
         if found:
-            state.point[-1] = math.log1p(given / problem.unit)
-        elif len(warm):
-            fill(state.point, 0.0)
-            state.point[-1], found = math.log1p(warm[fit] / problem.unit), True
+            # The coefficients follow the dispersion as their covariance at the last peak says.
+            s, along = math.log1p(given / problem.unit), room.inverse[-1]
+            length = (s - state.point[-1]) / along[-1]
+            if abs(length) * largest_magnitude(along[:-1]) < _FARTHEST_GUESS:
+                add_multiple(state.point, length, along)
+            state.point[-1] = s
+        elif len(starts) and fit % chain == 0:
+            start, found = starts[fit // chain], True
+            _to_basis(state.point, start, raw, room, terms.log_mean[: len(raw.y)])
+            state.point[-1] = math.log1p((given if problem.held else start[-1]) / problem.unit)
         else:
-            found = search(problem, raw.z, terms, state, room.best, given)
-        tolerance = 1e-4 if model.zero_precision else 1e-9
+            found = search(problem, raw.z, terms, state, room.best, room.inverse, given)
+        tolerance = _LAPLACE_TOLERANCE if model.zero_precision else 1e-9
         height = climb(problem, terms, state, tolerance, room.best, -np.inf) if found else -np.inf
         if height == -np.inf:
             out.status[fit], found = FAILED, False
@@ -180,13 +214,13 @@ def fit_batch(
     model: Likelihood,
     dispersion: Floats,
     chain: int = 1,
-    warm: Floats | None = None,
+    starts: Floats | None = None,
 ) -> Peaks:
     """One fit for each entry of `dispersion`, which is NaN where it is to be estimated.
 
     Each run of `chain` fits has one data set and given dispersions. Only the first of a run
-    searches, and the others climb from the fit before. Given `warm` dispersions, none searches: the
-    offsets are taken to be near the peak, and each fit climbs from coefficients of 0.
+    searches, and the others climb from the fit before. Given `starts`, a point for each run with
+    the dispersion last, the first climbs from there instead.
     """
     samples = Samples(*map(dense, samples))
     fits, (_, p, rows), q = len(dispersion), samples.x.shape, samples.z.shape[1]
@@ -206,5 +240,6 @@ def fit_batch(
     inverse, best = np.empty((p + q + 1, p + q + 1)), np.empty(p + q + 1)
     room = _Room(aligned(p, rows), aligned(q, rows), *recipes, inverse, best)
     workspace = new_data(samples), new_terms(rows), new_climber(p, q), room
-    _fit_batch(samples, model, chain, np.empty(0) if warm is None else dense(warm), out, *workspace)
+    starts = np.empty((0, 0)) if starts is None else dense(starts)
+    _fit_batch(samples, model, chain, starts, out, *workspace)
     return out

@@ -18,7 +18,7 @@ def chance_and_rest(log_chance: float) -> tuple[float, float]:
 
 
 @kernel
-def _logistic(log_odds: Floats, chance: Floats, rest: Floats) -> None:
+def logistic_into(log_odds: Floats, chance: Floats, rest: Floats) -> None:
     for i in range(len(log_odds)):
         odds = exp(-abs(log_odds[i])) if not abs(log_odds[i]) > 700.0 else 0.0
         likelier = 1.0 / (1.0 + odds)
@@ -29,12 +29,12 @@ def _logistic(log_odds: Floats, chance: Floats, rest: Floats) -> None:
 def logistic(log_odds: Floats) -> tuple[Floats, Floats]:
     """The chance with these log odds, and 1 less it."""
     chance, rest = np.empty((2, *log_odds.shape))
-    _logistic(dense(log_odds).ravel(), chance.ravel(), rest.ravel())
+    logistic_into(dense(log_odds).ravel(), chance.ravel(), rest.ravel())
     return chance, rest
 
 
 @kernel
-def _zero(mean: Floats, inverse_size: Floats, chance: Floats, rest: Floats) -> None:
+def zero_into(mean: Floats, inverse_size: Floats, chance: Floats, rest: Floats) -> None:
     for i in range(len(mean)):
         odds = inverse_size[i] * mean[i]
         rest[i] = -log1p(odds) / inverse_size[i] if odds > 1e-17 else -mean[i]
@@ -46,5 +46,5 @@ def negative_binomial_zero(mean: Floats, inverse_size: Floats) -> tuple[Floats, 
     """P(Y = 0) and P(Y > 0)."""
     chance, rest = np.empty((2, *mean.shape))
     inverse_size = dense(np.broadcast_to(inverse_size, mean.shape))
-    _zero(dense(mean).ravel(), inverse_size.ravel(), chance.ravel(), rest.ravel())
+    zero_into(dense(mean).ravel(), inverse_size.ravel(), chance.ravel(), rest.ravel())
     return chance, rest

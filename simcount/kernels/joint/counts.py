@@ -149,3 +149,51 @@ def small_counts(
         share = k / (1.0 + k * a)
         slope, bend = slope + data.above[k] * share, bend - data.above[k] * share * share
     return value, slope, bend
+
+
+@routine
+def small_nb1_counts(
+    data: Data, a: float, terms: Terms, truncation: float
+) -> tuple[float, float, float]:
+    """The same for a variance of (1 + a) m:
+
+    P(y) = P(0) m (m + a) ... (m + (y - 1) a) / ((1 + a)^y y!), with log P(0) in proportion to m.
+    """
+    rows, out, zero, inverse = len(data.y), terms.counts, terms.spare, terms.rate
+    inverse[0] = 1.0
+    _terms_of_a_zero(zero, inverse[:1], a, terms.dispersion)
+    log_zero, zero_slope, zero_bend = zero.value[0], zero.a[0], zero.aa[0]
+    log_ratio, share = terms.dispersion[0], 1.0 / (1.0 + a)
+    for i in range(rows):
+        inverse[i] = 1.0 / (terms.mean[i] + a)
+    # The product of the factors after the first, each over m + a, with two derivatives in a.
+    for i in range(rows):
+        product, first, second = 1.0, 0.0, 0.0
+        k, factor, growth = 1.0, 1.0, a * inverse[i]
+        while k < data.y[i]:
+            second, first = second * factor + 2.0 * k * first, first * factor + k * product
+            product, k, factor = product * factor, k + 1.0, factor + growth
+        out.value[i], out.a[i], out.aa[i] = product, first, second
+    for i in range(rows):
+        scale = inverse[i] / out.value[i]
+        out.a[i] = slope = out.a[i] * scale
+        out.aa[i] = out.aa[i] * scale * inverse[i] - slope * slope
+    for i in range(rows):
+        y = data.y[i]
+        logs = log(out.value[i]) - (y - 1.0) * log(inverse[i]) + within_reach(terms.log_mean[i])
+        out.value[i] = (logs - y * log_ratio if y > 0.0 else 0.0) + terms.mean[i] * log_zero
+    for i in range(rows):
+        m, mixed = terms.mean[i], out.a[i] + a * out.aa[i]
+        out.m[i] = data.y[i] - a * out.a[i] + m * log_zero
+        out.mm[i], out.ma[i] = a * mixed + m * log_zero, m * zero_slope - mixed
+    for i in range(rows):
+        out.a[i] += terms.mean[i] * zero_slope - data.y[i] * share
+        out.aa[i] += terms.mean[i] * zero_bend + data.y[i] * share * share
+    if truncation:
+        for i in range(rows):
+            zero.value[i] = zero.m[i] = zero.mm[i] = terms.mean[i] * log_zero
+        for i in range(rows):
+            zero.a[i] = zero.ma[i] = terms.mean[i] * zero_slope
+            zero.aa[i] = terms.mean[i] * zero_bend
+        truncate(out, zero, rows, truncation)
+    return -data.log_factorials, 0.0, 0.0

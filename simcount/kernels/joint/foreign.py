@@ -14,7 +14,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from simcount.arrays import Floats, dense
+from simcount.arrays import Floats
 from simcount.kernels.jit import kernel, routine
 
 LogPmf = Callable[[float, float, float], float]
@@ -78,6 +78,6 @@ def chance_between(log_pmf: LogPmf, first: Floats, last: Floats, mean: Floats, a
     """P(first <= Y <= last), count by count. The arguments broadcast."""
     arrays = np.broadcast_arrays(first, last, mean, a)
     out = np.empty(arrays[0].size)
-    first, last, mean, a = (dense(values).ravel() for values in arrays)
+    first, last, mean, a = (values.astype(np.float64, order="C").ravel() for values in arrays)
     _sums(address_of(log_pmf), first, last, mean, a, out)
     return out.reshape(arrays[0].shape)

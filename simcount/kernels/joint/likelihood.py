@@ -7,7 +7,12 @@ import numpy as np
 from simcount.arrays import Floats
 from simcount.kernels.elementary import exp
 from simcount.kernels.jit import routine
-from simcount.kernels.joint.counts import negative_binomial, small_counts, truncate
+from simcount.kernels.joint.counts import (
+    negative_binomial,
+    small_counts,
+    small_nb1_counts,
+    truncate,
+)
 from simcount.kernels.joint.foreign import differences
 from simcount.kernels.joint.terms import (
     HURDLE,
@@ -18,9 +23,17 @@ from simcount.kernels.joint.terms import (
     Terms,
     within_reach,
 )
-from simcount.kernels.linalg import combine, dot
+from simcount.kernels.linalg import combine, dot, total
 
 _FACTORS_AT_ONCE = 512
+# A count past the first would overflow its product. Past a mean of the second, products are slow.
+_LONGEST_PRODUCT, _USUAL_PRODUCT = 150, 30.0
+
+
+@routine
+def _has_short_products(data: Data) -> bool:
+    some = 0 < len(data.above) <= _LONGEST_PRODUCT
+    return some and total(data.above) <= _USUAL_PRODUCT * len(data.y)
 
 
 @routine
@@ -91,8 +104,10 @@ def evaluate(
             zeros = terms.nothing[:rows]
             differences(terms.spare, model.log_pmf, zeros, terms.mean, dispersion, model.power)
             truncate(out, terms.spare, rows, truncation)
-    elif len(data.above) and model.power == 2.0 and model.pooled:
+    elif model.power == 2.0 and ((len(data.above) and model.pooled) or not len(data.tally.value)):
         value, slope, bend = small_counts(data, dispersion, terms, truncation)
+    elif model.power == 1.0 and _has_short_products(data):
+        value, slope, bend = small_nb1_counts(data, dispersion, terms, truncation)
     else:
         value, slope, bend = negative_binomial(data, model, dispersion, terms, truncation)
     for i in range(rows):

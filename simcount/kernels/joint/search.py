@@ -1,7 +1,7 @@
 """The highest of the likelihood's peaks, by climbing from each way of explaining the data.
 
 Zeros and spread can come from the zero part or from the dispersion, and each explanation can have
-its own peak. A zero part with covariates can also single out the zeros at either end of one.
+its own peak. A zero part with covariates can also single out the zeros at an edge of its design.
 """
 
 import math
@@ -9,97 +9,57 @@ import math
 import numpy as np
 
 from simcount.arrays import Floats
-from simcount.kernels.elementary import log
 from simcount.kernels.jit import routine
 from simcount.kernels.joint.climb import Climber, Problem, climb
-from simcount.kernels.joint.terms import HURDLE, INFLATED, NO_ZERO_PART, Terms
-from simcount.kernels.linalg import (
-    cholesky,
-    copy,
-    dot,
-    fill,
-    normal_equations,
-    solve,
-    total,
+from simcount.kernels.joint.starts import (
+    best_combination,
+    combination,
+    scatter,
+    start_at_corner,
+    start_at_edge,
+    start_plainly,
+    start_zeros,
 )
+from simcount.kernels.joint.terms import HURDLE, INFLATED, NO_ZERO_PART, Terms
+from simcount.kernels.linalg import copy, dot, extremes, set_identity, total, whiten
 
 # Enough to tell peaks apart. Only the highest is climbed to its very top.
 _ROUGH = 2e-5
-# The log odds on either side of a step in the zero part.
-_STEEP = 12.0
 # A 1/size above this leaves the zero part and the dispersion hard to tell apart.
 _WILD = 4.0
 _SCATTERED, _MOST_RUGGED_ROWS = 16, 400
+# Directions in which to look for an edge, with few rows and with many.
+_DIRECTIONS, _FEWER_DIRECTIONS = 128, 32
+_MOST_CORNERS = 24
 
 
 @routine
-def _start_counts(
-    problem: Problem, terms: Terms, state: Climber, spread: float, zeros: float
-) -> None:
-    """Least squares on the log rates, as if 1/size were `spread`. A zero has the weight `zeros`."""
-    data, weight, target = problem.data, terms.spare.m, terms.spare.a
-    for i in range(len(data.y)):
-        guess = data.y[i] + 0.4
-        weight[i] = data.counted[i] * guess / (1.0 + spread * guess)
-        weight[i] *= 1.0 if data.y[i] > 0.0 else zeros
-        target[i] = weight[i] * (log(guess) - data.offset[i])
-    coef = state.point[: len(data.x)]
-    normal_equations(state.count_block, coef, data.x, weight[: len(data.y)], target)
-    cholesky(state.count_block)
-    solve(state.count_block, coef)
-
-
-@routine
-def _start_zeros(problem: Problem, state: Climber, log_odds: Floats) -> None:
-    """The coefficients that come closest to these log odds."""
-    data = problem.data
-    for i in range(len(data.y)):
-        log_odds[i] = data.used[i] * (log_odds[i] - data.zero_offset[i])
-    for j in range(len(data.z)):
-        state.point[len(data.x) + j] = dot(data.z[j], log_odds) / data.rows
-
-
-@routine
-def _edge(values: Floats, y: Floats, used: Floats, sign: float) -> tuple[float, float]:
-    """The last of sign * values with a positive count, and the next beyond it (inf if none)."""
-    last, following = -np.inf, np.inf
-    for i in range(len(y)):
-        if y[i] > 0.0:
-            last = max(last, sign * values[i])
-    for i in range(len(y)):
-        if used[i] > 0.0 and sign * values[i] > last:
-            following = min(following, sign * values[i])
-    return last, following
-
-
-@routine
-def _start_at_edge(problem: Problem, values: Floats, kind: int, log_odds: Floats) -> bool:
-    """Log odds that rise past the last positive count at one end of a covariate.
-
-    The kinds are the two ends, each as a step and as a slope. False if no zero lies out there.
-    """
-    data, sign = problem.data, 1.0 - 2.0 * (kind % 2)
-    last, following = _edge(values, data.y, data.used, sign)
-    if following == np.inf:
+def _is_decisive(problem: Problem, terms: Terms, state: Climber, axes: Floats) -> bool:
+    """Whether the peak just climbed rests on so many rows, and is so sharp, that the other way of
+    explaining the zeros and the spread would only lead back to it."""
+    data, model, p = problem.data, problem.model, len(problem.data.x)
+    effective_rows = dot(data.y, data.used) ** 2 / dot(data.y, data.y)
+    if total(data.tally.rows) < 8 * p or effective_rows < 3 * p:
         return False
-    middle, slope = 0.5 * (last + following), 2.0 * _STEEP / (following - last)
-    if kind >= 2:
-        center = sign * dot(values, data.used) / data.rows
-        slope = 3.0 / max(middle - center, 0.1 * (following - last))
-    for i in range(len(data.y)):
-        log_odds[i] = slope * (sign * values[i] - middle)
-    return True
-
-
-@routine
-def _scatter(problem: Problem, state: Climber, number: int) -> None:
-    """Move every parameter by a fixed, evenly spread amount."""
-    # Behind a hurdle, a size that follows the mean leaves the likelihood flat at low means.
-    flat = problem.model.zero_part == HURDLE and problem.model.power < 2.0
-    for j in range(len(state.point)):
-        reach = 3.0 if flat or j >= len(problem.data.x) else 1.0
-        state.point[j] += reach * (2.0 * ((number * math.sqrt(j * j + 2.0 + j)) % 1.0) - 1.0)
-    state.point[-1] = max(state.point[-1], 0.0)
+    set_identity(axes)
+    whiten(state.factor, axes)
+    # The variances of a typical row's log mean and log odds.
+    log_mean = log_odds = 0.0
+    for axis in axes[: len(axes) - (problem.held or state.point[-1] == 0.0)]:
+        log_mean, log_odds = log_mean + dot(axis[:p], axis), log_odds + dot(axis[p:-1], axis[p:])
+    if log_mean > 0.25 or (log_odds > 1.0 and model.zero_precision == 0.0):
+        return False
+    s = state.point[-1]
+    if problem.held or s == 0.0:
+        return True
+    # Large counts and small ones can each favour a size of their own. So can an NB1's zeros and
+    # its positive counts. The dispersion must then lie more standard errors from 0.
+    least, most = extremes(terms.mean[: len(data.y)])
+    contested = model.zero_part != NO_ZERO_PART
+    if model.power == 2.0:
+        size = 1.0 / (problem.unit * math.expm1(s))
+        contested = size + most > 10.0 * (size + least)
+    return -math.expm1(-s) > (5.0 if contested else 1.25) * axes[-1, -1]
 
 
 @routine
@@ -118,59 +78,109 @@ def _chance_starts(problem: Problem, positives: float, s: float) -> int:
 
 
 @routine
-def _start_plainly(
-    problem: Problem, terms: Terms, state: Climber, share: float, spread: bool
-) -> None:
-    """With the zeros put down to the zero part, or else to the dispersion."""
-    data, inflated, log_odds = problem.data, problem.model.zero_part == INFLATED, terms.spare.mm
-    _start_counts(problem, terms, state, 1.0 * spread, 1e-4 if inflated and not spread else 1.0)
-    # At this s a typical row has size 1.
-    state.point[-1] = math.log1p(dot(data.y, data.y) / dot(data.y, data.used)) if spread else 0.0
-    chance = 0.1 * share if inflated and spread else share
-    fill(log_odds, math.log(chance / (1.0 - chance)))
-    _start_zeros(problem, state, log_odds)
+def _try(
+    problem: Problem, terms: Terms, state: Climber, best: Floats, highest: float, dispersion: float
+) -> float:
+    """Climb from `state.point`, and keep the peak if it is the highest yet. Returns that height."""
+    if problem.model.zero_part == HURDLE and highest > -np.inf:
+        # A hurdle's zero part has one peak, whatever the count part does.
+        copy(state.point[len(problem.data.x) : -1], best[len(problem.data.x) :])
+    if problem.held:
+        state.point[-1] = math.log1p(dispersion / problem.unit)
+    height = climb(problem, terms, state, _ROUGH, best, highest)
+    if not height > highest:
+        return highest
+    for j in range(len(best)):
+        best[j] = state.point[j] + state.step[j]
+    return height
+
+
+@routine
+def _try_edges(
+    problem: Problem,
+    raw_z: Floats,
+    terms: Terms,
+    state: Climber,
+    best: Floats,
+    highest: float,
+    dispersion: float,
+) -> float:
+    """A step and a slope at each end of each term, and of the two most promising combinations."""
+    rows, log_odds = len(problem.data.y), terms.spare.mm
+    directions = _DIRECTIONS if problem.data.rows <= _MOST_RUGGED_ROWS else _FEWER_DIRECTIONS
+    for term in range(len(raw_z) + (2 if len(raw_z) > 2 else 0)):
+        scan, number = term - len(raw_z), 0
+        if scan >= 0:
+            first = scan * directions
+            number = best_combination(problem, terms, state, best, first, directions, scan == 0)
+        for kind in range(0, 4 if number >= 0 else 0, 1 if scan < 0 else 2):
+            values = raw_z[term] if scan < 0 else terms.spare.a[:rows]
+            if scan >= 0:
+                combination(problem, state, number, values, terms.spare.ma)
+            if start_at_edge(problem, values, kind, log_odds):
+                copy(state.point, best)
+                start_zeros(problem, state, log_odds)
+                highest = _try(problem, terms, state, best, highest, dispersion)
+    return highest
+
+
+@routine
+def _try_corners(
+    problem: Problem, terms: Terms, state: Climber, best: Floats, highest: float, dispersion: float
+) -> float:
+    """As an NB1 mean falls to 0, its truncated count becomes a logarithmic series. So the best fit
+    may leave most rows to that series, and give means only to a few at a corner of the design."""
+    data, tried = problem.data, 0
+    for row in range(len(data.y)):
+        if data.y[row] > 1.0 and tried < _MOST_CORNERS:
+            tried += 1
+            copy(state.point, best)
+            start_at_corner(problem, state, row, 6.0, terms.spare.a)
+            state.point[-1] = max(best[-1], math.log1p(1.0 / problem.unit))
+            highest = _try(problem, terms, state, best, highest, dispersion)
+    return highest
 
 
 @routine
 def search(
-    problem: Problem, raw_z: Floats, terms: Terms, state: Climber, best: Floats, dispersion: float
+    problem: Problem,
+    raw_z: Floats,
+    terms: Terms,
+    state: Climber,
+    best: Floats,
+    axes: Floats,
+    dispersion: float,
 ) -> bool:
     """Leave the highest peak in `state.point`. `raw_z` is the zero part's design as given."""
-    data, model, log_odds = problem.data, problem.model, terms.spare.mm
+    data, model = problem.data, problem.model
     positives = total(data.tally.rows)
     share = (data.rows - positives + 0.3) / (data.rows + 0.6)
+    highest, plain = -np.inf, 2 if model.zero_part == INFLATED or not problem.held else 1
+    decisive = False
+    for start in range(plain):
+        if not decisive:
+            start_plainly(problem, terms, state, share, (start == 1) == problem.held)
+            highest = _try(problem, terms, state, best, highest, dispersion)
+            decisive = (
+                start == 0 and highest > -np.inf and _is_decisive(problem, terms, state, axes)
+            )
     # A prior smooths away all but the plain peaks.
-    thorough = model.zero_precision == 0.0
-    varied = thorough and model.zero_part == INFLATED and len(data.z) > 1
-    plain = 2 if model.zero_part == INFLATED or not problem.held else 1
-    edges = plain + (4 * len(data.z) if varied else 0)
-    highest, scattered = -np.inf, 0
-    for start in range(edges + _SCATTERED):
-        if start == edges and thorough:
-            lost = highest == -np.inf
-            scattered = _SCATTERED if lost else _chance_starts(problem, positives, best[-1])
-        if start < plain:
-            _start_plainly(problem, terms, state, share, start == 1)
-        elif start < edges:
-            term, kind = divmod(start - plain, 4)
-            if highest == -np.inf or not _start_at_edge(problem, raw_z[term], kind, log_odds):
-                continue
+    if model.zero_precision == 0.0 and not (decisive and model.zero_part != INFLATED):
+        if highest > -np.inf and best[-1] == 0.0 and not (problem.held or decisive):
+            # A long step may have passed over a peak on its way to the Poisson.
             copy(state.point, best)
-            _start_zeros(problem, state, log_odds)
-        elif start < edges + scattered:
-            _start_plainly(problem, terms, state, share, start % 2 == 1)
-            _scatter(problem, state, start)
-        else:
-            break
-        if model.zero_part == HURDLE and highest > -np.inf:
-            # A hurdle's zero part has one peak, whatever the count part does.
-            copy(state.point[len(data.x) : -1], best[len(data.x) :])
-        if problem.held:
-            state.point[-1] = math.log1p(dispersion / problem.unit)
-        height = climb(problem, terms, state, _ROUGH, best, highest)
-        if height > highest:
-            highest = height
-            for j in range(len(best)):
-                best[j] = state.point[j] + state.step[j]
+            state.point[-1] = math.log1p(dot(data.y, data.y) / dot(data.y, data.used))
+            highest = _try(problem, terms, state, best, highest, dispersion)
+        if model.zero_part == INFLATED and len(data.z) > 1 and highest > -np.inf:
+            highest = _try_edges(problem, raw_z, terms, state, best, highest, dispersion)
+        lost = highest == -np.inf
+        first = plain + (4 * len(data.z) if model.zero_part == INFLATED else 0)
+        for start in range(_SCATTERED if lost else _chance_starts(problem, positives, best[-1])):
+            start_plainly(problem, terms, state, share, start % 2 == 1)
+            scatter(problem, state, first + start)
+            highest = _try(problem, terms, state, best, highest, dispersion)
+        flat = model.zero_part == HURDLE and model.power < 2.0 and len(data.x) > 1
+        if flat and data.rows <= _MOST_RUGGED_ROWS and highest > -np.inf:
+            highest = _try_corners(problem, terms, state, best, highest, dispersion)
     copy(state.point, best)
     return highest > -np.inf
