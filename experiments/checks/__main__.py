@@ -8,6 +8,7 @@ DHARMa's column needs Rscript, with MASS and DHARMa.
 import io
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -18,6 +19,9 @@ from right import right
 from textbook import textbook_p_value
 
 import simcount
+
+sys.path.append(str(Path(__file__).parents[1]))
+from markdown_table import markdown
 
 # The check was developed on seed 1.
 SEED, DESIGNS, SAMPLES = 2, 411, 60
@@ -83,12 +87,6 @@ def faults_named():
     return (100 * table).assign(DHARMa=dharma(sets))
 
 
-def markdown(frame):
-    cells = frame.map(lambda value: "" if np.isnan(value) else f"{value:.3g}").reset_index()
-    rows = [cells.columns, ["---"] * cells.shape[1], *cells.itertuples(index=False)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
-
-
 def main():
     cases = pd.DataFrame(false_alarms())
     done = cases.dropna()
@@ -110,7 +108,7 @@ The percentage counts any finding but `note` and `overfit`. Its Monte Carlo erro
 22 over the root of the number of checks. {len(cases) - len(done)} more checks were refused, for
 want of an estimate.
 
-{markdown(alarms.set_index("designs").astype(float))}
+{markdown(alarms.set_index("designs").astype(float), "{:.3g}")}
 
 ## Faults named
 
@@ -120,7 +118,7 @@ It knows what to look for, where the check shares its 5% among about fifteen loo
 is its own test for that fault at 5%. Under `none`, both are false alarms, DHARMa's by any of its
 tests of dispersion, zeros and uniformity. Monte Carlo errors are up to 6.5 points.
 
-{markdown(faults_named())}
+{markdown(faults_named(), "{:.3g}")}
 
 By `python experiments/checks`.
 """

@@ -1,10 +1,14 @@
 """What the studies share: running a config, and writing a page of findings."""
 
+import sys
 import textwrap
 import tomllib
 from pathlib import Path
 
 import simcount
+
+sys.path.append(str(Path(__file__).parents[1]))
+from markdown_table import markdown as markdown
 
 ROOT = Path(__file__).parents[2]
 
@@ -19,14 +23,6 @@ def run(name, **changes):
 
 def percent(value, digits=1):
     return f"{100 * float(value):.{digits}f}%"
-
-
-def markdown(frame, style="{:.1f}"):
-    """A frame's index and columns as a table."""
-    frame = frame.reset_index()
-    body = frame.map(lambda cell: style.format(cell) if isinstance(cell, float) else str(cell))
-    rows = [map(str, frame.columns), ["---"] * frame.shape[1], *body.itertuples(index=False)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def by_label(values, columns):
