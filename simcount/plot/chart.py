@@ -81,6 +81,11 @@ class Chart:
     def chosen(self) -> list[str]:
         return [dim for dim in self.coordinates if dim not in (*self.along, *self.panels)]
 
+    def within(self, at: Place) -> Place:
+        """With its own first value in place of any that it lacks."""
+        lacking = [dim for dim in self.chosen if at[dim] not in self.coordinates[dim]]
+        return at | {dim: self.coordinates[dim][0] for dim in lacking}
+
     def heading(self, at: Place) -> str:
         where = place_name({dim: at[dim] for dim in self.chosen})
         return f"{self.title}: {where}" if where else self.title

@@ -26,7 +26,7 @@ from simcount.plot.chart import (
 )
 from simcount.plot.painter import figure_of
 from simcount.plot.selection import select, varying, with_values
-from simcount.results.views import fair_coverage, own_statistics, varied
+from simcount.results.views import INTERPOLATED, fair_coverage, own_statistics, varied
 
 _USUAL = ("coverage_randomized", "coef_coverage", "total_coverage", "log_score")
 _TITLES = {
@@ -89,7 +89,9 @@ def selected(result: xr.Dataset, statistic: str, selection: dict[str, Any]) -> x
 
 
 def series_name(result: xr.Dataset, statistic: str, place: Place) -> str:
-    plain = statistic == _USUAL[0] and result[statistic].sel(place).isnull().all()
+    plain = statistic == _USUAL[0] and (
+        INTERPOLATED in result[statistic].attrs or result[statistic].sel(place).isnull().all()
+    )
     return place_name(place) + (" (not randomized)" if plain else "")
 
 

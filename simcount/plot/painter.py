@@ -147,7 +147,7 @@ def _filled_panels(chart: Chart, at: Place) -> list[tuple[Place, _Drawn]]:
 
 
 def has_values(chart: Chart, at: Place) -> bool:
-    return bool(_filled_panels(chart, at))
+    return bool(_filled_panels(chart, chart.within(at)))
 
 
 @canvas.styled

@@ -9,9 +9,9 @@ from simcount.errors import counted
 from simcount.report import overview
 from simcount.report.findings_of_study import findings_by_topic, most_serious_first
 from simcount.report.sentences import NOTE, Finding, note
-from simcount.report.standings import standings
 from simcount.report.table import Table
 from simcount.results.findings import RECOMMENDATION, stored_findings
+from simcount.results.standings import standings
 from simcount.results.views import config_of, is_study, main_level, replicates_run, varied
 
 MOST_SENTENCES = 5

@@ -10,9 +10,10 @@ from simcount.errors import InputError, listing, refuse_unknown
 from simcount.plot.chart import Place
 from simcount.plot.selection import usual_place
 from simcount.report.figures import Captioned
+from simcount.report.overview import main_procedure
 from simcount.report.sentences import NOTE
-from simcount.report.standings import standings
 from simcount.results.findings import stored_findings
+from simcount.results.standings import standings
 from simcount.results.views import (
     cell_name,
     is_study,
@@ -46,6 +47,8 @@ def _value(result: xr.Dataset, dim: str, given: Any) -> Any:
 
 
 def _usual_procedure(result: xr.Dataset) -> str:
+    if "recommended" in result.attrs:
+        return main_procedure(result, result.attrs["recommended"])
     labels = result["procedure"].values.tolist()
     if is_study(result) and "coverage" in result:
         ranked = standings(result, main_level(result))

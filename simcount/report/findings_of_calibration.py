@@ -9,35 +9,20 @@ import xarray as xr
 from simcount.config.settings import category_names
 from simcount.report.sentences import (
     Finding,
-    against,
     fault,
-    figures,
     in_percent,
     in_units,
     levels_of,
     no_fault,
     note,
-    shares_against,
     where,
     worst_of_each_model,
 )
-from simcount.results.views import long_table, percent, stratum_name, varied
+from simcount.results.departures import against, figures, observed_against, shares_against
+from simcount.results.views import percent, stratum_name, varied
 
 # A real gap matters from this share of what was expected.
 _NOTABLE = 0.1
-
-
-def _observed_against(result: xr.Dataset, observed: str, expected: str) -> pd.DataFrame:
-    """Adds the `expected value`. The two errors are added, since their covariance is not kept."""
-    names = [f"{observed}{twin}" for twin in ("", "_mcse", "_n")]
-    result = result.assign({name: result[name].broadcast_like(result[expected]) for name in names})
-    both = long_table(result, observed, expected, sample="test")
-    table = figures(result, observed, sample="test").assign(**{"expected value": both[expected]})
-    table = table[table["expected value"] > 0]
-    error = table["mcse"] + both[f"{expected}_mcse"][table.index]
-    # A category that no replicate reached has no spread to show, but a Poisson count's.
-    error = error.where(table["mcse"] > 0, np.sqrt(table["expected value"] / table["used"]))
-    return against(table, table["expected value"], error)
 
 
 def _notable(table: pd.DataFrame, expected: pd.Series | float) -> pd.Series:
@@ -55,7 +40,7 @@ def groups(result: xr.Dataset) -> Iterator[Finding]:
     for dim in ("stratum", "group"):
         if f"{dim}_observed" not in result:
             continue
-        table = _observed_against(result, f"{dim}_observed", f"{dim}_predicted")
+        table = observed_against(result, f"{dim}_observed", f"{dim}_predicted")
         gaps = _notable(table, table["expected value"])
         for row, _ in worst_of_each_model(result, table, gaps):
             who = f"{stratum_name(result)} = {row[dim]}"
@@ -75,7 +60,7 @@ def groups(result: xr.Dataset) -> Iterator[Finding]:
 def frequencies(result: xr.Dataset) -> Iterator[Finding]:
     if "frequency_expected" not in result:
         return
-    table = _observed_against(result, "frequency_observed", "frequency_expected")
+    table = observed_against(result, "frequency_observed", "frequency_expected")
     edges = result["category"].values.tolist()
     names = dict(zip(edges, category_names(edges), strict=True))
     gaps = _notable(table, table["expected value"])

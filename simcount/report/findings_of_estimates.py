@@ -9,18 +9,16 @@ import xarray as xr
 from simcount.data.design import INTERCEPT
 from simcount.report.sentences import (
     Finding,
-    against,
     extremes,
     fault,
-    figures,
     in_percent,
     levels_of,
     no_fault,
     note,
-    shares_against,
     where,
     worst_of_each_model,
 )
+from simcount.results.departures import against, figures, shares_against
 from simcount.results.views import TESTED, is_null, percent
 
 # In standard errors. A bias of this size costs a 95% interval half a point.

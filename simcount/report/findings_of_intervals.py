@@ -6,19 +6,17 @@ import xarray as xr
 
 from simcount.report.sentences import (
     Finding,
-    against,
     fault,
-    figures,
     in_percent,
     levels_of,
     marked_out,
     no_fault,
     note,
-    shares_against,
     where,
     worst_of_each_model,
 )
-from simcount.report.standings import HOLDS, SHORT, UNCLEAR, Standing, standings, tolerance
+from simcount.results.departures import against, figures, shares_against
+from simcount.results.standings import HOLDS, SHORT, UNCLEAR, Standing, standings, tolerance
 from simcount.results.views import main_level, percent
 
 _WHAT = {"coverage": "intervals", "limit_coverage": "upper limits"}

@@ -8,16 +8,8 @@ import xarray as xr
 from simcount.report import findings_of_calibration as calibration
 from simcount.report import findings_of_estimates as estimates
 from simcount.report import findings_of_intervals as intervals
-from simcount.report.sentences import (
-    MOST_NAMED,
-    NOTE,
-    Finding,
-    extremes,
-    figures,
-    in_units,
-    note,
-    where,
-)
+from simcount.report.sentences import MOST_NAMED, NOTE, Finding, extremes, in_units, note, where
+from simcount.results.departures import figures
 from simcount.results.views import cell_name, long_table, own_statistics, replicates_run, varied
 
 

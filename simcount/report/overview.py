@@ -6,9 +6,10 @@ import numpy as np
 import xarray as xr
 
 from simcount.data.design import INTERCEPT
-from simcount.report.sentences import NOTE, Finding, cell_of, extremes, figures
-from simcount.report.standings import HOLDS, SHORT, UNCLEAR, Standing, standings, tolerance
+from simcount.report.sentences import NOTE, Finding, cell_of, extremes
 from simcount.report.table import Table, number, share, with_error
+from simcount.results.departures import figures
+from simcount.results.standings import HOLDS, SHORT, UNCLEAR, Standing, standings, tolerance
 from simcount.results.views import (
     fair_coverage,
     is_null,

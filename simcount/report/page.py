@@ -68,8 +68,7 @@ def _painted(one: Captioned, at: Place, other_levels: bool) -> Iterator[tuple[st
     if not isinstance(chart := one.drawing, Chart):
         yield one.name, chart
         return
-    usable = {d: chart.coordinates[d][0] for d in chart.chosen if at[d] not in chart.coordinates[d]}
-    yield one.name, paint(chart, at | usable)
+    yield one.name, paint(chart, chart.within(at))
     if other_levels and one.at_each_level and "level" in chart.chosen:
         others = [level for level in chart.coordinates["level"] if level != at["level"]]
         for level in others[: _MOST_LEVELS - 1]:

@@ -1,19 +1,17 @@
-"""What a study's findings share: when a difference is real, and how a figure is put."""
+"""What a study's findings share: how a figure is put, and where it lies."""
 
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import bdtr, bdtrc, stdtr
 
-from simcount.results.views import cell_name, label, long_table, main_level, replicates_run, varied
+from simcount.results.departures import share_errors
+from simcount.results.views import cell_name, label, main_level, varied
 
 NOTE = "note"
 MOST_NAMED = 8
-FALSE_ALARMS = 0.05
 _MOST_VALUES = 3
 
 
@@ -34,43 +32,6 @@ def levels_of(result: xr.Dataset, name: str = "level") -> list[float]:
     if name not in result.variables or "level" not in result.dims:
         return []
     return list(dict.fromkeys([main_level(result), *result["level"].values.tolist()]))
-
-
-def figures(result: xr.Dataset, name: str, **selection: object) -> pd.DataFrame:
-    """A row for each place where the statistic has a value."""
-    counted = result.assign({"of all": replicates_run(result)})
-    table = long_table(counted, name, f"{name}_n", "of all", **selection)
-    # No varied setting can have these names, or any with a space.
-    renamed = {name: "value", f"{name}_mcse": "mcse", f"{name}_n": "used"}
-    return table.rename(columns=renamed).dropna(subset=["value"])
-
-
-def against(table: pd.DataFrame, target: Any, error: Any = None) -> pd.DataFrame:
-    """Adds a `p value` that allows for all the table's comparisons, and how far each figure is
-    `off by`, which is 0 where chance could explain it."""
-    error = table["mcse"] if error is None else error
-    tail = stdtr(table["used"] - 1, -(table["value"] - target).abs() / (error + 1e-12))
-    return _with_verdicts(table, target, tail)
-
-
-def _with_verdicts(table: pd.DataFrame, target: Any, tail: Any) -> pd.DataFrame:
-    table = table.assign(**{"p value": np.minimum(2 * len(table) * tail, 1)})
-    real = table["p value"] < FALSE_ALARMS
-    return table.assign(**{"off by": (table["value"] - target).where(real, 0)})
-
-
-def share_errors(table: pd.DataFrame, nominal: float) -> pd.Series:
-    """A share that happens to be the same in every replicate still has an error."""
-    return table["mcse"].where(table["mcse"] > 0, np.sqrt(nominal * (1 - nominal) / table["used"]))
-
-
-def shares_against(table: pd.DataFrame, nominal: float, binomial: bool) -> pd.DataFrame:
-    if not binomial:
-        return against(table, nominal, share_errors(table, nominal))
-    # The exact tails, since with few replicates one or two misses are no surprise.
-    hits, trials = (table["value"] * table["used"]).round().astype(int), table["used"].astype(int)
-    tail = np.minimum(bdtr(hits, trials, nominal), bdtrc(hits - 1, trials, nominal))
-    return _with_verdicts(table, nominal, tail)
 
 
 def marked_out(result: xr.Dataset, table: pd.DataFrame, chosen: pd.Series) -> str:

@@ -75,9 +75,8 @@ def _sides(
     pairs = {
         dim: [labels] * 2 if isinstance(labels, str) else labels for dim, labels in given.items()
     }
-    if all(isinstance(labels, str) for labels in given.values()) or {*map(len, pairs.values())} != {
-        2
-    }:
+    has_a_pair = any(not isinstance(labels, str) for labels in given.values())
+    if not has_a_pair or any(len(labels) != 2 for labels in pairs.values()):
         raise InputError("Give a pair to compare, such as procedure=('draws', 'plugin').")
     for dim, labels in pairs.items():
         if dim not in values.dims:

@@ -127,7 +127,7 @@ class _Experiment:
             raise InputError(f"Nothing in the study depends on ${self._setting}.")
         self._position(plan)
         statistic, test = self._series(plan).source, own.cell.populations["test"]
-        if {"term", "hypothesis"} & set(statistic.dims) and not (test.custom or test.table):
+        if statistic.of_coefficients and not (test.custom or test.table):
             # Only the training rows matter.
             populations = own.cell.populations | {"test": test.model_copy(update={"rows": 1})}
             own = replace(own, cell=replace(own.cell, populations=populations))

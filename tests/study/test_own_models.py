@@ -158,3 +158,12 @@ def test_a_study_may_measure_only_a_refitted_forecast():
     procedures = {"refitted": {"kind": "bootstrap", "refits": 3}}
     result = simcount.run(config(Flat(), "", procedures=procedures, replications=2))
     assert result.coverage.sel(sample="test").notnull().all()
+
+
+@pytest.mark.slow
+def test_a_check_of_users_models_alone_has_a_report(tmp_path):
+    models = {"own": Regression("age")}
+    simcount.check("n ~ age", claims(100), exposure="years", models=models, out=tmp_path)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "Hanging rootogram: plugin" in page
+    assert "Coefficients" in page

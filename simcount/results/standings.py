@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from simcount.report.sentences import figures, share_errors, shares_against
+from simcount.results.departures import figures, share_errors, shares_against
 from simcount.results.views import fair_coverage, long_table
 
 HOLDS, UNCLEAR, SHORT = "holds", "too few replicates", "falls short"
