@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import digamma, stdtrit, zeta
+from scipy.special import digamma, stdtrit
 
 from simcount.arrays import Floats, Ints
 from simcount.coded import Coded
@@ -19,6 +19,7 @@ from simcount.inference.components import Components, for_forecasts
 from simcount.inference.sandwich import Sandwich, trust
 from simcount.inference.size import rows_and_spare
 from simcount.inference.wald import normal_score
+from simcount.kernels.gamma import log_gamma_cumulants
 from simcount.models.algebra import cubes, quadratic, rows_at, squared_lengths, whitened
 from simcount.models.fits import Fits
 from simcount.models.rows import sum_by
@@ -72,13 +73,9 @@ class Error(NamedTuple):
 def _level_cumulants(poisson: Floats, rest: Floats) -> Floats:
     """The first three, for a level whose log mean has these two parts of first-order variance."""
     events, shape = 1 / poisson.clip(1e-12), 1 / rest.clip(1e-12)
-    return np.stack(
-        [
-            digamma(events + 0.5) - np.log(events) - digamma(shape) + np.log(shape),
-            zeta(2, events + 0.5) + zeta(2, shape),
-            2 * (zeta(3, shape) - zeta(3, events + 0.5)),
-        ]
-    )
+    counted, mixed = log_gamma_cumulants(events + 0.5), log_gamma_cumulants(shape)
+    first = counted[0] + np.log1p(0.5 / events) - mixed[0]
+    return np.stack([first, counted[1] + mixed[1], counted[2] - mixed[2]])
 
 
 class _Sample(NamedTuple):

@@ -1,10 +1,11 @@
 """What the data say about the size. docs/procedures.md has the derivation."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
-from simcount.arrays import Floats
+from simcount.arrays import Floats, dense
 from simcount.kernels.fitting.batch import OK
 from simcount.models.algebra import log_volume
 from simcount.models.base import Fitted
@@ -13,8 +14,6 @@ from simcount.models.fits import Fits, estimate
 # The likelihood is needed at these shares of the plausible range of sizes.
 _legendre, _WIDTHS = np.polynomial.legendre.leggauss(16)
 _PLACES = np.r_[0, (_legendre + 1) / 2]
-_FEW_PLACES = (np.polynomial.chebyshev.chebpts1(5) + 1) / 2
-_FROM_FEW = np.linalg.solve(np.vander(_FEW_PLACES).T, np.vander(_PLACES / _PLACES[-1], 5).T)
 # It is then summarized by a Gauss rule on this many.
 _SIZE_NODES = 5
 # The Poisson's prior mass over the prior density beside it: what a half-normal with one row's
@@ -58,16 +57,29 @@ def _adjusted_likelihood(fits: Fits, dispersion: Floats) -> Floats:
     return np.where(held.status == OK, held.loglik + volume, -np.inf).reshape(dispersion.shape)
 
 
+@functools.cache
+def _interpolation(points: int) -> tuple[Floats, Floats]:
+    """So many places, and the matrix that takes values there to values at all the places."""
+    places = _PLACES / _PLACES[-1]
+    if points == len(places):
+        return places, np.eye(points)
+    few, vander = np.polynomial.chebyshev.chebpts1(points), np.polynomial.chebyshev.chebvander
+    matrix = np.linalg.solve(vander(few, points - 1).T, vander(2 * places - 1, points - 1).T)
+    return (few + 1) / 2, dense(matrix)
+
+
 def _profile(fits: Fits, s: Floats, typical: Floats) -> Floats:
     """The adjusted likelihood at the points s, which start at the low end of their range."""
     logs, low, width = np.empty(s.shape), s[:, :1], s[:, -1:] - s[:, :1]
-    # Large samples leave a narrow range, where a few refits give the rest to 1e-4.
-    narrow = (width < np.minimum(low / 2, 0.2))[:, 0]
-    for chosen in filter(np.any, (narrow, ~narrow)):
-        some = slice(None) if chosen.all() else chosen
-        points = (low + width * _FEW_PLACES if chosen is narrow else s)[some]
-        found = _adjusted_likelihood(fits.take(some), np.expm1(points) / typical[some, None])
-        logs[some] = found @ _FROM_FEW if chosen is narrow else found
+    # Over a range that is narrow and clear of 0, a few refits give the rest to 1e-3.
+    narrow, clear = width < np.minimum(low / 2, 0.2), width < np.minimum(4 * low, 2)
+    refits = np.select([narrow, clear], [5, 8], len(_PLACES))[:, 0]
+    for count in np.unique(refits).tolist():
+        some = slice(None) if (refits == count).all() else refits == count
+        places, spread_out = _interpolation(count)
+        dispersion = np.expm1(low + width * places)[some] / typical[some, None]
+        found = _adjusted_likelihood(fits.take(some), dispersion)
+        logs[some] = found @ spread_out if count < len(_PLACES) else found
     return logs
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 import numba
 
 from simcount.kernels.cache import KernelCache
-from simcount.kernels.linking import KernelCompiler, RoutineCompiler
+from simcount.kernels.linking import CrowdedCompiler, KernelCompiler, RoutineCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -38,6 +38,12 @@ def inlined(function: Function) -> Function:
     """A routine so short, or so often called, that it is always inlined."""
     options = {"fastmath": _REORDER_SUMS, "forceinline": True}
     return cast(Function, numba.njit(function, **options, **_INNER))
+
+
+def crowded(function: Function) -> Function:
+    """An inlined routine whose loop keeps so many sums that the registers hold only one set."""
+    options = _INNER | {"fastmath": _REORDER_SUMS, "pipeline_class": CrowdedCompiler}
+    return cast(Function, numba.njit(function, forceinline=True, **options))
 
 
 def kernel(function: Function) -> Function:

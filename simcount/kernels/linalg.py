@@ -4,7 +4,7 @@ import math
 
 from simcount.arrays import Floats
 from simcount.kernels.elementary import from_bits, magnitude_bits
-from simcount.kernels.jit import formula, inlined, routine
+from simcount.kernels.jit import crowded, formula, inlined, routine
 from simcount.kernels.vectors import WIDTH, least_lane, load, repeated, where
 
 # Rows taken at a time, so that every term's share of them stays in cache.
@@ -112,7 +112,7 @@ def _add_four(target: Floats, first: int, sums: Four) -> None:
         target[first + k] += sums[k]
 
 
-@inlined
+@crowded
 def add_products(
     out: Floats,
     weight: Floats,
@@ -156,7 +156,7 @@ def add_dots(out: Floats, left: Floats, right: Floats) -> None:
         _add_four(out, k, sums)
 
 
-@inlined
+@crowded
 def _add_diagonal_block(
     matrix: Floats, vector: Floats, j: int, x: Floats, start: int, weight: Floats, score: Floats
 ) -> None:

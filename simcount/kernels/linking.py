@@ -37,15 +37,15 @@ def _with_callees(caller: Any, module: Any) -> Any:
     return module
 
 
-def _advise_loops(module: ir.Module) -> None:
-    """Have every loop take two vectors at a time.
+def _advise_loops(module: ir.Module, vectors: int) -> None:
+    """Have every loop take so many vectors at a time.
 
     LLVM would take one where the body is long, and then wait on its chain of results. It would
     take four and unroll those where the body is short, which is slow to compile and leaves a long
     remainder.
     """
     advice = (
-        module.add_metadata(["llvm.loop.interleave.count", ir.IntType(32)(2)]),
+        module.add_metadata(["llvm.loop.interleave.count", ir.IntType(32)(vectors)]),
         module.add_metadata(["llvm.loop.unroll.runtime.disable"]),
     )
     for function in module.functions:
@@ -59,8 +59,10 @@ def _advise_loops(module: ir.Module) -> None:
 
 
 class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
+    vectors: int
+
     def add_ir_module(self, module: ir.Module) -> None:
-        _advise_loops(module)
+        _advise_loops(module, self.vectors)
         super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
@@ -84,8 +86,11 @@ class _Whole(_Library):
 
 
 class _Compiler(compiler.Compiler):  # type: ignore[misc]
+    vectors = 2
+
     def _use(self, library: type[_Library], function: Callable[..., Any]) -> None:
         self.state.library = library(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.vectors = self.vectors
         self.state.library.enable_object_caching()
 
 
@@ -99,6 +104,10 @@ class RoutineCompiler(_Compiler):
         entry = _dynfunc.make_function(module, function.__name__, "", 0, result.environment, ())
         self.state.targetctx.insert_user_function(entry, result.fndesc, [result.library])
         return result._replace(entry_point=entry)
+
+
+class CrowdedCompiler(RoutineCompiler):
+    vectors = 1
 
 
 class KernelCompiler(_Compiler):

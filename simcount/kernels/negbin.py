@@ -75,14 +75,25 @@ def saturated_slope(count: float, dispersion: float) -> float:
 
 
 @formula
-def half_deviance(count: float, mean: float, dispersion: float) -> tuple[float, float]:
-    """Half the unit deviance, and the rate at which it falls as the dispersion grows."""
+def deviance_parts(
+    count: float, mean: float, dispersion: float
+) -> tuple[float, float, float, float, float]:
+    """1 / (1 + a mean), the score, (1 + a count) / (1 + a mean), its log, and the rate at which
+    half the deviance falls as the dispersion a grows."""
     share = 1.0 / (1.0 + dispersion * mean) if dispersion else 1.0
     score = (count - mean) * share
     ratio = (1.0 + dispersion * count) * share
-    fall = 0.5 * score * score
+    log_ratio, fall = 0.0, 0.5 * score * score
     if dispersion > 1e-100:
-        fall = log_and_gap(dispersion * score, ratio)[1] * (1.0 / dispersion) ** 2
+        log_ratio, gap = log_and_gap(dispersion * score, ratio)
+        fall = gap * (1.0 / dispersion) ** 2
+    return share, score, ratio, log_ratio, fall
+
+
+@formula
+def half_deviance(count: float, mean: float, dispersion: float) -> tuple[float, float]:
+    """Half the unit deviance, and the rate at which it falls as the dispersion grows."""
+    share, score, ratio, _, fall = deviance_parts(count, mean, dispersion)
     poisson_like = mean * share
     if count > 0.0:
         inverse = 1.0 / count

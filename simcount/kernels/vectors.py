@@ -38,7 +38,7 @@ def _lanes(builder: Any, vector: Any, chosen: Any) -> Any:
     return builder.shuffle_vector(vector, vector, indices)
 
 
-def _as_vector(context: Any, builder: Any, value: Any, given: Any, wanted: _VectorType) -> Any:
+def _as_vector(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> Any:
     if given == wanted:
         return value
     blank = ir.Constant(context.get_value_type(wanted), None)
@@ -71,6 +71,7 @@ for _symbol in (operator.add, operator.iadd):
 _teach(operator.sub, ir.IRBuilder.fsub)
 _teach(operator.mul, ir.IRBuilder.fmul)
 _teach(operator.or_, ir.IRBuilder.or_)
+_teach(operator.and_, ir.IRBuilder.and_)
 _teach(operator.lt, lambda builder, a, b: builder.fcmp_ordered("<", a, b), compares=True)
 _teach(operator.ge, lambda builder, a, b: builder.fcmp_ordered(">=", a, b), compares=True)
 
@@ -110,7 +111,7 @@ def repeated(typing_context: Any, number: Any) -> Any:
 
 @intrinsic
 def where(typing_context: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
-    """As in numpy. `chosen` may be a plain number."""
+    """As in numpy. `chosen` may be a plain number, or all three may."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = _as_vector(context, builder, arguments[1], chosen, otherwise)

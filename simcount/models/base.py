@@ -12,7 +12,7 @@ from simcount.arrays import Bools, Floats, Ints
 from simcount.config.models import ModelOptions
 from simcount.distributions.base import Distribution
 from simcount.distributions.nodes import Nodes
-from simcount.distributions.zeros import draw_from
+from simcount.distributions.zeros import distribution_of, draw_from
 from simcount.errors import FitError
 from simcount.families import Family
 from simcount.families.law import Law
@@ -23,6 +23,8 @@ from simcount.models.rows import Rows
 from simcount.streams import Streams
 
 Value = TypeVar("Value")
+# Up to this mean, reading many counts off one table of a row's cdf beats drawing each afresh.
+_TABULATED_MEAN = 200
 
 
 def take_estimates(estimates: Estimates, index: Any) -> Estimates:
@@ -75,7 +77,11 @@ class Fitted(ABC):
 
     def simulated(self, rng: np.random.Generator, samples: int) -> Floats:
         """New counts from the first fit, at its training rows."""
-        return draw_from(self.law(self.rows).take(np.zeros(samples, np.int64)), rng)
+        law = self.law(self.rows)
+        if law.count_mean.max() > _TABULATED_MEAN:
+            return draw_from(law.take(np.zeros(samples, np.int64)), rng)
+        uniform = rng.random((samples, *law.count_mean.shape)).clip(1e-300)
+        return distribution_of(law).quantile(uniform)[:, 0]
 
     @property
     def as_node(self) -> Floats:

@@ -4,9 +4,10 @@ import numpy as np
 
 from simcount.arrays import Floats
 from simcount.config.models import Calibrated
-from simcount.distributions.base import Distribution, share_below
+from simcount.distributions.base import Distribution
 from simcount.distributions.recalibrated import KNOTS, Recalibrated
 from simcount.distributions.zeros import distribution_of
+from simcount.kernels.pit import total_shares_below
 from simcount.models.rows import Rows
 from simcount.procedures.base import Forecaster
 from simcount.procedures.refits import NO_REFIT, counts_from_fit, parametric_refits
@@ -15,8 +16,7 @@ from simcount.procedures.refits import NO_REFIT, counts_from_fit, parametric_ref
 def pit_counts(forecast: Distribution, counts: Floats) -> Floats:
     """How many of the counts' randomized PIT values lie below each knot."""
     found = forecast.survey((), [counts])
-    share = share_below(found.below[0], found.at[0])
-    return np.array([0, *(share(knot).sum() for knot in KNOTS[1:-1]), counts.size])
+    return np.r_[0, total_shares_below(found.below[0], found.at[0], KNOTS[1:-1]), counts.size]
 
 
 class CalibratedForecaster(Forecaster):

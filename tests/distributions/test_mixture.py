@@ -65,6 +65,34 @@ def test_a_normal_log_mean(log_mean, log_spread, dispersion):
     assert_cdf_and_quantiles(*blurred(10**log_mean, 10**log_spread, dispersion, 8001))
 
 
+@pytest.mark.parametrize(("mean", "spread"), [(0.04, 0.9), (0.3, 0.7), (3, 0.5)])
+def test_draws_that_reach_far_above_the_mean(mean, spread):
+    """As refits of rare events do, many of them at the Poisson."""
+    rng = np.random.default_rng(0)
+    offsets = spread * rng.normal(size=4000)
+    dispersions = np.expm1(rng.normal(0, 0.15, 4000)).clip(0) / mean
+    mixture = Mixture.of(
+        np.array([[mean]]), dispersions[None], basis=np.ones((1, 1, 1)), shift=offsets[None, None]
+    )
+    components = mean * np.exp(offsets), dispersions, np.full(4000, 1 / 4000)
+    assert_cdf_and_quantiles(mixture.approximate(), components)
+
+
+@pytest.mark.parametrize("spread", [None, 0.2])
+def test_a_row_is_answered_alike_beside_any_others(spread):
+    rng = np.random.default_rng(1)
+    mean, extra = 10 ** rng.uniform(-2, 4, (1, 301)), rng.choice([0, 0.1, 5], (1, 301))
+    y = rng.poisson(mean * rng.gamma(1, 1, mean.shape)).astype(float)
+
+    def answers(rows):
+        spreads = None if spread is None else np.full(mean.shape, spread)[:, rows]
+        mixture = Mixture.of(mean[:, rows], row_dispersion=extra[:, rows], spread=spreads)
+        return np.concatenate(mixture.survey(PROBABILITIES, [y[:, rows]], rps=True))
+
+    alone = np.concatenate([answers([row]) for row in range(301)], axis=-1)
+    np.testing.assert_array_equal(answers(slice(None)), alone)
+
+
 @pytest.mark.parametrize("spread", [5.0, 20.0, 50.0])
 def test_a_spread_so_wide_that_most_components_are_merged(spread):
     mixture, components = blurred(3.0, spread, 2.0)

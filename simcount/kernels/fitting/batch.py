@@ -26,7 +26,7 @@ from simcount.kernels.fitting.newton import (
     start,
     update_means,
 )
-from simcount.kernels.fitting.profile import best_dispersion, new_probes
+from simcount.kernels.fitting.profile import CLIMBING, best_dispersion, new_probes
 from simcount.kernels.jit import any_integer, kernel
 from simcount.kernels.linalg import combine, copy, set_identity, whiten
 
@@ -95,7 +95,8 @@ def _fit_batch(
         if penalized:
             found = firth(data, state, room.padded, room.inverse, patience)
         else:
-            found = newton(data, state, 0.0 if estimated else dispersion, TOLERANCE, patience)
+            first, tolerance = (0.0, CLIMBING) if estimated else (dispersion, TOLERANCE)
+            found = newton(data, state, first, tolerance, patience)
             found = found and (careful or not looks_separated(data, state))
         if found and estimated:
             dispersion = best_dispersion(

@@ -64,7 +64,7 @@ def plan_probe(
 
 @kernel
 def record_probe(probe: Floats, data: Data, state: Iterate, room: Tally, dispersion: float) -> None:
-    record(probe, data, state, tally_counts(data.y, room), dispersion)
+    record(probe, data, state, tally_counts(data.y, room), dispersion, np.nan)
 
 
 @kernel

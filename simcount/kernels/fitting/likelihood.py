@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simcount.arrays import Floats, dense
+from simcount.arrays import Floats, Ints, dense
+from simcount.kernels.elementary import log
 from simcount.kernels.fitting.newton import LOWEST_PREDICTOR, Data, Iterate
 from simcount.kernels.jit import inlined, kernel, routine
 from simcount.kernels.linalg import dot, largest_magnitude
 from simcount.kernels.negbin import (
+    deviance_parts,
     half_deviance,
     poisson_saturated,
     saturated_change,
@@ -17,6 +19,8 @@ from simcount.kernels.negbin import (
 
 _SMALL = 64
 _LANES = 8
+# Up to this many in all, a sum of counts times their log means is rounded by less than 1e-7.
+_MOST_EVENTS = 1e7
 
 
 class Tally(NamedTuple):
@@ -25,17 +29,19 @@ class Tally(NamedTuple):
     value: Floats
     rows: Floats
     poisson_saturated: float
+    total: float
+    pooled: Ints  # room to count the small ones in
 
 
 def new_tally(rows: int) -> Tally:
     values, multiplicities = np.empty((2, rows + _SMALL + _LANES))
-    return Tally(values, multiplicities, 0.0)
+    return Tally(values, multiplicities, 0.0, 0.0, np.empty(_SMALL, np.int64))
 
 
 @routine
 def tally_counts(y: Floats, room: Tally) -> Tally:
     # Integers, since adding floats to one slot again and again is several times slower.
-    pooled, end = room.rows[:_SMALL].view(np.int64), _SMALL
+    pooled, end = room.pooled, _SMALL
     for slot in range(_SMALL):
         pooled[slot] = 0
     for i in range(len(y)):
@@ -53,27 +59,34 @@ def tally_counts(y: Floats, room: Tally) -> Tally:
     while used % _LANES:
         room.value[used], room.rows[used] = 1.0, 0.0
         used += 1
-    ceiling = 0.0
+    ceiling = events = 0.0
     for j in range(used):
+        events += room.rows[j] * room.value[j]
         ceiling += room.rows[j] * poisson_saturated(room.value[j])
-    return Tally(room.value[:used], room.rows[:used], ceiling)
+    return Tally(room.value[:used], room.rows[:used], ceiling, events, pooled)
 
 
 @inlined
-def _evaluate(
-    data: Data, state: Iterate, tally: Tally, dispersion: float
-) -> tuple[float, float, float]:
-    ceiling, deviance, slope = tally.poisson_saturated, 0.0, 0.0
+def _saturated(tally: Tally, dispersion: float) -> tuple[float, float]:
+    """The log-likelihood if every mean were its count, and its slope."""
+    ceiling, slope = tally.poisson_saturated, 0.0
+    if dispersion == 0.0:
+        return ceiling, -0.5 * tally.total
     for j in range(len(tally.value)):
-        ceiling += (
-            tally.rows[j] * saturated_change(tally.value[j], dispersion) if dispersion else 0.0
-        )
+        ceiling += tally.rows[j] * saturated_change(tally.value[j], dispersion)
+    for j in range(len(tally.value)):
         slope += tally.rows[j] * saturated_slope(tally.value[j], dispersion)
+    return ceiling, slope
+
+
+@inlined
+def _deviance(data: Data, state: Iterate, dispersion: float) -> tuple[float, float]:
+    deviance = slope = 0.0
     for i in range(len(data.y)):
         half, fall = half_deviance(data.y[i], state.mean[i], dispersion)
         deviance += half + data.y[i] * max(LOWEST_PREDICTOR - state.predictor[i], 0.0)
         slope += fall
-    return ceiling, deviance, slope
+    return deviance, slope
 
 
 @routine
@@ -81,10 +94,37 @@ def evaluate(
     data: Data, state: Iterate, tally: Tally, dispersion: float
 ) -> tuple[float, float, float]:
     """The saturated log-likelihood, half the deviance, and the slope of their difference."""
-    if dispersion == 0.0:
-        # The constant lets the compiler drop all that concerns the size.
-        return _evaluate(data, state, tally, 0.0)
-    return _evaluate(data, state, tally, dispersion)
+    ceiling, slope = _saturated(tally, dispersion)
+    # The constant lets the compiler drop all that concerns the size.
+    deviance, fall = (
+        _deviance(data, state, dispersion) if dispersion else _deviance(data, state, 0.0)
+    )
+    return ceiling, deviance, slope + fall
+
+
+@routine
+def deviance_constant(data: Data, tally: Tally) -> float:
+    """The sum of count * log(count / exposure). NaN where it is too large to subtract from."""
+    constant = 0.0
+    for i in range(len(data.y)):
+        constant += data.y[i] * log(data.y[i] / data.exposure[i]) if data.y[i] > 0.0 else 0.0
+    return constant if tally.total <= _MOST_EVENTS else np.nan
+
+
+@routine
+def evaluate_roughly(
+    data: Data, state: Iterate, tally: Tally, dispersion: float, constant: float
+) -> tuple[float, float, float]:
+    """The same with fewer digits, which saves a logarithm in each row, unless `constant` is NaN."""
+    if np.isnan(constant):
+        return evaluate(data, state, tally, dispersion)
+    ceiling, slope = _saturated(tally, dispersion)
+    deviance = constant
+    for i in range(len(data.y)):
+        _, score, _, log_ratio, fall = deviance_parts(data.y[i], state.mean[i], dispersion)
+        deviance += dispersion * fall - score - data.y[i] * (state.predictor[i] + log_ratio)
+        slope += fall
+    return ceiling, deviance, slope
 
 
 @routine
@@ -94,7 +134,9 @@ def dispersion_variance(
     """The inverse observed information for the dispersion; 2 / sum(m^2) at the boundary."""
     if dispersion > 0.0:
         nudge = 1e-6 * (dispersion + 1.0 / np.sqrt(dot(data.y, data.y)))
-        information = (slope - evaluate(data, state, tally, dispersion + nudge)[2]) / nudge
+        information = (
+            slope - evaluate_roughly(data, state, tally, dispersion + nudge, 0.0)[2]
+        ) / nudge
         if information > 0.0:
             return 1.0 / information
     return 2.0 / dot(state.mean, state.mean)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simcount.arrays import Floats
-from simcount.kernels.fitting.likelihood import Tally, evaluate
+from simcount.kernels.fitting.likelihood import Tally, deviance_constant, evaluate_roughly
 from simcount.kernels.fitting.newton import Data, Iterate, newton, update_means
 from simcount.kernels.jit import any_integer, formula, inlined, routine
 from simcount.kernels.linalg import copy, largest_magnitude
@@ -24,7 +24,7 @@ _MOST_PROBES = 160
 _RESOLUTION = 0.69
 _FINEST = 0.05
 # Newton's tolerances, on the way up a peak and where a probe only has to rule a gap out.
-_CLIMBING, _SCOUTING = 3e-3, 2e-2
+CLIMBING, _SCOUTING = 3e-3, 2e-2
 
 
 class Plan(NamedTuple):
@@ -128,9 +128,13 @@ def _beyond(last: Floats, best: Floats, unit: float, mean: Floats) -> float:
 
 
 @inlined
-def record(probe: Floats, data: Data, state: Iterate, tally: Tally, dispersion: float) -> None:
+def record(
+    probe: Floats, data: Data, state: Iterate, tally: Tally, dispersion: float, constant: float
+) -> None:
     probe[_DISPERSION] = dispersion
-    probe[_SATURATED], probe[_DEVIANCE], probe[_SLOPE] = evaluate(data, state, tally, dispersion)
+    probe[_SATURATED], probe[_DEVIANCE], probe[_SLOPE] = evaluate_roughly(
+        data, state, tally, dispersion, constant
+    )
     copy(probe[COEF:], state.coef)
 
 
@@ -183,7 +187,7 @@ def next_probe(
     resume = -1
     if (latest != gap and latest != gap + 1) or rising < 0:
         resume = gap + 2 if gap < best else gap
-    tolerance = _CLIMBING if rising >= 0 else _SCOUTING
+    tolerance = CLIMBING if rising >= 0 else _SCOUTING
     return Plan(guess, resume, tolerance, gap + 1, latest + (latest > gap))
 
 
@@ -193,18 +197,19 @@ def best_dispersion(
 ) -> float:
     """From the Poisson fit in `state` to near the best fit. NaN if the search fails."""
     unit = 1.0 / largest_magnitude(data.y)
-    record(probes[0], data, state, tally, 0.0)
+    constant = deviance_constant(data, tally)
+    record(probes[0], data, state, tally, 0.0, constant)
     latest = before = any_integer(0)
     for used in range(1, len(probes)):
         dispersion, resume, tolerance, latest, before = next_probe(
             probes, used, latest, before, unit, state.mean
         )
-        if resume >= 0:
+        if resume >= 0 and resume != before:
             copy(state.coef, probes[resume, COEF:])
             update_means(data, state)
         if latest < 0:
             return dispersion
         if not newton(data, state, dispersion, tolerance, patience):
             break
-        record(probes[latest], data, state, tally, dispersion)
+        record(probes[latest], data, state, tally, dispersion, constant)
     return np.nan

@@ -10,7 +10,7 @@ from simcount.kernels.jit import formula, inlined, routine
 from simcount.kernels.negbin import half_deviance, saturated
 
 MOST_NODES = 801
-_MOST_HERMITE = 20
+_MOST_HERMITE = 14
 _HERMITE_NODES, _HERMITE_WEIGHTS = np.zeros((2, _MOST_HERMITE + 1, _MOST_HERMITE))
 for _order in range(1, _MOST_HERMITE + 1):
     _nodes, _weights = np.polynomial.hermite_e.hermegauss(_order)
@@ -62,21 +62,27 @@ def _trapezoid(
 
 
 @inlined
-def blur(out: Components, high_mean: float, spread: float, dispersion: float, weight: float) -> int:
+def blur(
+    out: Components,
+    high_mean: float,
+    spread: float,
+    dispersion: float,
+    weight: float,
+    allowed: float,
+) -> int:
     """Write components for one node, with offsets of the log mean in place of their means.
 
-    Returns how many. There are enough to keep every cdf value within 1e-6. `high_mean`
-    is the mean two spreads above its middle.
+    Returns how many. There are enough to keep the node's error in any cdf value below `allowed`.
+    `high_mean` is the mean two spreads above its middle.
     """
     # How fast the cdf can change with the log mean: the inverse of its least relative variance.
     sharpness = high_mean / (1.0 + dispersion * high_mean)
-    ratio = spread * spread * (sharpness + 1.5)
-    # Each further Gauss-Hermite node shrinks the error by this factor.
-    shrink = ratio / (1.0 + ratio)
-    order, error = 1, max(weight, 1e-4) * shrink
-    while error > 2e-7 and order <= _MOST_HERMITE:
-        order, error = order + 1, error * shrink
-    if ratio > 1.0 or order > _MOST_HERMITE:
+    # The error of a Gauss-Hermite rule on a normal cdf, with a margin for the skewness of counts.
+    order, error = 0, 0.3 * max(weight, 1e-4)
+    while error > allowed and order <= _MOST_HERMITE:
+        order += 1
+        error *= 0.5 * spread * spread * (sharpness + 0.5 + 0.15 * order)
+    if order > _MOST_HERMITE:
         return _trapezoid(out, spread, dispersion, sharpness, weight)
     for node in range(order):
         out.mean[node] = spread * _HERMITE_NODES[order, node]

@@ -6,14 +6,15 @@ import numpy as np
 
 from simcount.kernels.elementary import exp, log
 from simcount.kernels.jit import formula, routine
+from simcount.kernels.vectors import Vector, where
 
 MOST_TRIALS = 300
 
 
 @formula
-def with_tie_allowance(probability: float) -> float:
+def with_tie_allowance(probability: Vector) -> Vector:
     """The cdf value that counts as reaching a probability. A tiny one keeps its meaning."""
-    return probability - min(1e-12, 1e-6 * probability)
+    return probability - where(probability >= 1e-6, 1e-12, probability * 1e-6)
 
 
 @routine

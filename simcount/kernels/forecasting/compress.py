@@ -15,7 +15,7 @@ from simcount.kernels.elementary import exp, log1p, reciprocal
 from simcount.kernels.forecasting.parts import Components, Mixtures
 from simcount.kernels.jit import inlined, routine
 from simcount.kernels.linalg import extremes, largest_magnitude
-from simcount.kernels.vectors import WIDTH, load, repeated, store, sum_of_lanes
+from simcount.kernels.vectors import WIDTH, Vector, load, repeated, store, sum_of_lanes
 
 _MOST_ORDER = 24
 _TILE = 512
@@ -32,6 +32,7 @@ for _order in range(1, _MOST_ORDER + 1):
 class Grid(NamedTuple):
     by_ratio: AnyArray  # each node's weight times the Chebyshev polynomials of its log ratio
     dispersions: Floats  # at the grid's points
+    largest_mean: Floats  # one value: the mean at which the variance ratio is taken
     # For one tile of nodes: twice the log mean, scaled to [-1, 1], and two of its polynomials.
     doubled: AnyArray
     even: AnyArray
@@ -50,8 +51,10 @@ def _singles(rows: int, length: int) -> AnyArray:
 def new_grid(nodes: int) -> Grid:
     most = _MOST_ORDER
     doubled, even, odd = _singles(3, _TILE)
-    moments, series = np.zeros((most, most)), np.empty(most)
-    return Grid(_singles(most, nodes), np.empty(most), doubled, even, odd, moments, series)
+    moments, series = np.zeros((most + 1, most)), np.empty(most)
+    return Grid(
+        _singles(most + 1, nodes), np.empty(most), np.empty(1), doubled, even, odd, moments, series
+    )
 
 
 @routine
@@ -71,7 +74,7 @@ def _order_needed(half_width: float, sharpness: float) -> int:
 def grid_dispersions(grid: Grid, mixtures: Mixtures, replicate: int, log_ratio: Floats) -> int:
     """Lay out the axis that all of a replicate's rows share. Returns its number of points."""
     weight, dispersion = mixtures.weight[replicate], mixtures.dispersion[replicate]
-    largest_mean = max(largest_magnitude(mixtures.mean[replicate]), 1e-100)
+    grid.largest_mean[0] = largest_mean = max(largest_magnitude(mixtures.mean[replicate]), 1.0)
     for i in range(len(dispersion)):
         log_ratio[i] = log1p(dispersion[i] * largest_mean)
     least, most = extremes(log_ratio)
@@ -92,19 +95,38 @@ def grid_dispersions(grid: Grid, mixtures: Mixtures, replicate: int, log_ratio: 
 
 
 @inlined
+def _polynomials(grid: Grid, i: int, degree: int) -> tuple[Vector, Vector]:
+    """Bring a vector of nodes up to this degree and the next."""
+    doubled = load(grid.doubled, i)
+    even, odd = repeated(np.float32(1.0)), doubled * 0.5
+    if degree:
+        even = doubled * load(grid.odd, i) - load(grid.even, i)
+        odd = doubled * even - load(grid.odd, i)
+    store(grid.even, i, even)
+    store(grid.odd, i, odd)
+    return even, odd
+
+
+@inlined
 def _add_moments(grid: Grid, start: int, nodes: int, ratios: int, degree: int) -> None:
-    """One tile's share of two degrees of the log mean, taking the log ratio's two at a time."""
-    by_ratio, even, odd, moments = grid.by_ratio, grid.even, grid.odd, grid.moments
-    for ratio in range(0, ratios, 2):
+    """One tile's share of two degrees of the log mean. The log ratio's first degree goes with
+    finding them, and the rest in pairs."""
+    by_ratio, moments = grid.by_ratio, grid.moments
+    a = b = repeated(np.float32(0.0))
+    for i in range(0, nodes, _SINGLES):
+        even, odd = _polynomials(grid, i, degree)
+        weight = load(by_ratio, start + i)
+        a, b = a + weight * even, b + weight * odd
+    moments[0, degree] += sum_of_lanes(a)
+    moments[0, degree + 1] += sum_of_lanes(b)
+    for ratio in range(1, ratios, 2):
         lower = ratio * by_ratio.shape[1] + start
         upper = lower + by_ratio.shape[1]
         a = b = c = d = repeated(np.float32(0.0))
         for i in range(0, nodes, _SINGLES):
-            a += load(by_ratio, lower + i) * load(even, i)
-            b += load(by_ratio, lower + i) * load(odd, i)
-            if ratio + 1 < ratios:
-                c += load(by_ratio, upper + i) * load(even, i)
-                d += load(by_ratio, upper + i) * load(odd, i)
+            even, odd = load(grid.even, i), load(grid.odd, i)
+            first, second = load(by_ratio, lower + i), load(by_ratio, upper + i)
+            a, b, c, d = a + first * even, b + first * odd, c + second * even, d + second * odd
         moments[ratio, degree] += sum_of_lanes(a)
         moments[ratio, degree + 1] += sum_of_lanes(b)
         moments[ratio + 1, degree] += sum_of_lanes(c)
@@ -115,7 +137,7 @@ def _add_moments(grid: Grid, start: int, nodes: int, ratios: int, degree: int) -
 def _take_moments(
     grid: Grid, offsets: Floats, middle: float, half_width: float, ratios: int, means: int
 ) -> None:
-    doubled, even, odd = grid.doubled, grid.even, grid.odd
+    doubled = grid.doubled
     for ratio in range(ratios):
         for degree in range(0, _MOST_ORDER, WIDTH):
             store(grid.moments, ratio * _MOST_ORDER + degree, repeated(0.0))
@@ -125,15 +147,6 @@ def _take_moments(
         for i in range(len(tile)):
             doubled[i] = (tile[i] - middle) * scale
         for degree in range(0, means, 2):
-            for i in range(0, len(tile), _SINGLES):
-                x = load(doubled, i)
-                if degree == 0:
-                    store(even, i, repeated(np.float32(1.0)))
-                    store(odd, i, x * 0.5)
-                else:
-                    following = x * load(odd, i) - load(even, i)
-                    store(even, i, following)
-                    store(odd, i, x * following - load(odd, i))
             _add_moments(grid, start, len(tile), ratios, degree)
 
 
@@ -147,7 +160,11 @@ def compress(out: Components, offsets: Floats, mean: float, ratios: int, grid: G
         return 0
     lowest, highest = extremes(offsets)
     middle, half_width = 0.5 * (highest + lowest), 0.5 * (highest - lowest)
-    least_variance = grid.dispersions[ratios - 1] + exp(-highest) / mean
+    highest_mean = mean * exp(highest)
+    # Far above the mean that it was laid out for, the axis of dispersions is too coarse.
+    if ratios > 1 and highest_mean > 2.0 * grid.largest_mean[0]:
+        return 0
+    least_variance = grid.dispersions[ratios - 1] + 1.0 / highest_mean
     means = _order_needed(half_width, 1.0 / least_variance + 1.0)
     if means > _MOST_ORDER or 2 * means * ratios > len(offsets):
         return 0

@@ -6,9 +6,12 @@ from simcount.arrays import Floats
 from simcount.kernels.elementary import exp, log
 from simcount.kernels.forecasting.blur import MOST_NODES, blur
 from simcount.kernels.forecasting.parts import LARGEST_MEAN, Components, Mixtures, between
-from simcount.kernels.jit import formula, routine
+from simcount.kernels.jit import formula, inlined, routine
 from simcount.kernels.linalg import combine, extremes
+from simcount.kernels.vectors import WIDTH
 
+# In the cdf. Half is shared out among the nodes by weight, and half evenly.
+_TOLERANCE = 6e-7
 _WIDE_SPREAD = 4.0
 _NEGLIGIBLE_MEAN = 1e-30
 
@@ -18,12 +21,20 @@ def capacity(mixtures: Mixtures) -> int:
     return mixtures.weight.shape[1] * (MOST_NODES if mixtures.spread.shape[1] else 1)
 
 
-@routine
+@inlined
 def node_offsets(out: Floats, mixtures: Mixtures, replicate: int, row: int, point: Floats) -> None:
     """How far each node moves the row's log mean."""
+    shift = mixtures.shift[replicate]
     for term in range(len(point)):
         point[term] = mixtures.basis[replicate, term, row]
-    combine(out, point, mixtures.shift[replicate])
+    if len(out) >= WIDTH:
+        combine(out, point, shift)
+        return
+    for node in range(len(out)):
+        offset = 0.0
+        for term in range(len(point)):
+            offset += point[term] * shift[term, node]
+        out[node] = offset
 
 
 @formula
@@ -62,12 +73,16 @@ def expand(out: Components, mixtures: Mixtures, replicate: int, row: int, offset
             out.weight[node] = weight[node]
         return len(weight)
     used, highest = 0, extremes(offsets)[1]
+    spread = high_mean = math.nan
     for node in range(len(weight)):
         if weight[node] > 0.0:
-            spread = spread_at(mixtures, replicate, row, node)
-            high_mean = mixtures.mean[replicate, row] * exp(min(highest + 2.0 * spread, 200.0))
+            own = spread_at(mixtures, replicate, row, node)
+            if own != spread:
+                spread = own
+                high_mean = mixtures.mean[replicate, row] * exp(min(highest + 2.0 * own, 200.0))
             room = between(out, used, len(out.mean))
-            added = blur(room, high_mean, spread, dispersion[node] + extra, weight[node])
+            allowed = 0.5 * _TOLERANCE * (weight[node] + 1.0 / len(weight))
+            added = blur(room, high_mean, spread, dispersion[node] + extra, weight[node], allowed)
             for i in range(added):
                 room.mean[i] += offsets[node]
             if spread > _WIDE_SPREAD and mixtures.mean[replicate, row] > _NEGLIGIBLE_MEAN:

@@ -19,6 +19,7 @@ from simcount.kernels.forecasting.search import mixture_tails
 from simcount.kernels.forecasting.walk import Steps, new_steps
 from simcount.kernels.jit import any_integer, kernel
 from simcount.kernels.negbin import log_pmf
+from simcount.kernels.vectors import WIDTH
 
 
 @kernel
@@ -92,20 +93,23 @@ def both_tails(mixtures: Mixtures, places: Ints, counts: Floats) -> Floats:
 
 
 @kernel
-def _variances(mixtures: Mixtures, out: Floats, means: Floats, point: Floats) -> None:
+def _variances(mixtures: Mixtures, out: Floats, padded: Floats, point: Floats) -> None:
+    blurred, means = mixtures.spread.shape[1] > 0, padded[: mixtures.weight.shape[1]]
     for replicate in range(len(out)):
         weight, dispersion = mixtures.weight[replicate], mixtures.dispersion[replicate]
         for row in range(out.shape[1]):
             center, extra = mixtures.mean[replicate, row], mixtures.row_dispersion[replicate, row]
             node_offsets(means, mixtures, replicate, row, point)
-            offsets_to_means(means, center)
-            variance = 0.0
+            offsets_to_means(padded, center)
+            variance, spread, blur, lift = 0.0, 0.0, 0.0, 1.0
             for j in range(len(means)):
                 # A lognormal has mean e^(s^2 / 2) times its median, and variance e^(s^2) - 1
                 # times its squared mean.
-                spread = spread_at(mixtures, replicate, row, j) if mixtures.spread.shape[1] else 0.0
-                blur = math.expm1(min(spread * spread, 200.0))
-                mean = math.sqrt(1.0 + blur) * means[j]
+                own = spread_at(mixtures, replicate, row, j) if blurred else 0.0
+                if own != spread:
+                    spread, blur = own, math.expm1(min(own * own, 200.0))
+                    lift = math.sqrt(1.0 + blur)
+                mean = lift * means[j]
                 mixing = blur + (dispersion[j] + extra) * (1.0 + blur)
                 variance += weight[j] * (mean * (1.0 + mixing * mean) + (mean - center) ** 2)
             out[replicate, row] = variance
@@ -114,5 +118,6 @@ def _variances(mixtures: Mixtures, out: Floats, means: Floats, point: Floats) ->
 def variances(mixtures: Mixtures) -> Floats:
     """The expected squared distance of a count from `mixtures.mean`."""
     out = np.empty(mixtures.mean.shape)
-    _variances(mixtures, out, *_scratch(mixtures))
+    _, terms, nodes = mixtures.shift.shape
+    _variances(mixtures, out, np.zeros(WIDTH * math.ceil(nodes / WIDTH)), np.empty(terms))
     return out

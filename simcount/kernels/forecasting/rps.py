@@ -20,7 +20,7 @@ from simcount.kernels.jit import any_integer, formula, kernel, routine
 from simcount.kernels.tails import tails
 
 # A score that is left to quadrature still sums its first terms one by one.
-HEAD = 16
+HEAD = 17
 
 
 @formula

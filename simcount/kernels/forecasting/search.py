@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simcount.kernels.elementary import reciprocal
 from simcount.kernels.forecasting.bracket import (
     MOST_TRIALS,
     is_closed,
@@ -58,9 +59,9 @@ def mixture_tails(components: Components, count: float, steps: Steps) -> tuple[f
 @inlined
 def _advance(steps: Steps, used: int, count: float) -> float:
     """Step from `count` to the next. Returns the probability of that."""
-    probability = 0.0
+    probability, inverse = 0.0, reciprocal(count + 1.0)
     for i in range(used):
-        steps.mass[i] = following(steps.mass[i], steps.rate[i], steps.ratio[i], count)
+        steps.mass[i] = following(steps.mass[i], steps.rate[i], steps.ratio[i], inverse)
         probability += steps.mass[i]
     return probability
 

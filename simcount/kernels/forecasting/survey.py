@@ -6,6 +6,7 @@ kernels that are compiled only once they are needed.
 
 import numpy as np
 
+from simcount.arrays import Floats
 from simcount.kernels.forecasting.parts import Mixtures, is_single
 from simcount.kernels.forecasting.questions import Survey
 from simcount.kernels.forecasting.rps import HEAD, score_mixtures, score_rows
@@ -18,12 +19,17 @@ from simcount.kernels.forecasting.walk_mixtures import HORIZON, walk_mixtures
 from simcount.kernels.forecasting.walk_rows import walk_rows
 
 
+def _is_open(answers: Floats) -> bool:
+    return bool(np.isnan(answers.min(initial=0)))
+
+
 def _survey_rows(mixtures: Mixtures, out: Survey) -> None:
     mean = mixtures.mean.ravel()
     dispersion = (mixtures.dispersion + mixtures.row_dispersion).ravel()
-    if walk_rows(mean, dispersion, out):
+    walk_rows(mean, dispersion, out)
+    if _is_open(out.at):
         search_rows(mean, dispersion, out)
-    if np.isnan(out.rps).any():
+    if _is_open(out.rps):
         score_rows(mean, dispersion, out)
 
 
@@ -31,9 +37,10 @@ def _survey_mixtures(mixtures: Mixtures, out: Survey, quick: bool) -> None:
     spelt = new_spelt(mixtures)
     steps, table = new_steps(len(spelt.components.mean)), new_table(len(out.counts), HORIZON)
     for first, rows in runs(mixtures, spelt, quick):
-        if walk_mixtures(spelt, first, rows, out, steps, table):
+        walk_mixtures(spelt, first, rows, out, steps, table)
+        if _is_open(out.at[:, first : first + rows]):
             search_mixtures(spelt, first, rows, out, steps)
-        if len(out.rps) and np.isnan(out.rps[0, first : first + rows]).any():
+        if _is_open(out.rps[:, first : first + rows]):
             score_mixtures(spelt, first, rows, out, steps, table.cdf[: HEAD + 1])
 
 

@@ -8,7 +8,7 @@ from simcount.arrays import AnyArray, Floats, aligned, aligned_rows
 from simcount.kernels.forecasting.bracket import with_tie_allowance
 from simcount.kernels.forecasting.questions import Survey
 from simcount.kernels.jit import inlined, routine
-from simcount.kernels.vectors import WIDTH, any_lane, load, repeated, store, where
+from simcount.kernels.vectors import WIDTH, Vector, any_lane, load, repeated, store, where
 
 # In a table shorter than this, looking at every entry beats bisection.
 _SCANNED = 96
@@ -23,35 +23,35 @@ class Table(NamedTuple):
     reach: Floats  # the largest count that is worth a walk, or -1
     settled: Floats  # the cdf value that the score needs, or inf if it is not to be read
     length: Floats  # the number of counts tabulated
-    score: Floats
-    cdf: Floats  # (counts, lanes): entry k is P(Y < k) up to the length, and then 1
+    spare: Floats
+    # (counts, lanes): entry k is P(Y < k). The last two are NaN, to stand for what is not there.
+    cdf: Floats
 
 
 def new_table(questions: int, horizon: int) -> Table:
-    cdf = aligned(horizon + 1, WIDTH)
-    cdf[0] = 0
-    level, reach, settled, length, score = aligned_rows(5, WIDTH)
+    cdf = aligned(horizon + 3, WIDTH)
+    cdf[0], cdf[-2:] = 0, np.nan
+    level, reach, settled, length, spare = aligned_rows(5, WIDTH)
     place, asked = np.empty(WIDTH, np.uint64), aligned(questions, WIDTH)
-    return Table(place, asked, level, reach, settled, length, score, cdf)
+    return Table(place, asked, level, reach, settled, length, spare, cdf)
 
 
 @inlined
 def ask(table: Table, out: Survey, furthest: float) -> None:
     """Fetch the lanes' questions, and find how far they need the table to go."""
     place, asked = table.place, table.asked
+    for question in range(len(asked)):
+        given = (out.probability if question < len(out.probability) else out.counts)[question]
+        for i in range(WIDTH):
+            asked[question, i] = given[place[i]]
     level, reach = repeated(0.0), repeated(-1.0)
     for question in range(len(out.probability)):
-        for i in range(WIDTH):
-            asked[question, i] = with_tie_allowance(out.probability[question, place[i]])
+        value = with_tie_allowance(load(asked, question * WIDTH))
+        store(asked, question * WIDTH, value)
+        level = where(level < value, value, level)
     for question in range(len(out.probability), len(asked)):
-        for i in range(WIDTH):
-            asked[question, i] = out.counts[question, place[i]]
-    for question in range(len(asked)):
         value = load(asked, question * WIDTH)
-        if question < len(out.probability):
-            level = where(level < value, value, level)
-        else:
-            reach = where((value < reach) | (value >= furthest), reach, value)
+        reach = where((value < reach) | (value >= furthest), reach, value)
     store(table.level, 0, level)
     store(table.reach, 0, reach)
 
@@ -77,30 +77,39 @@ def _locate(cdf: Floats, longest: int, asked: Floats, question: int) -> None:
         asked[question, i] = low
 
 
+@inlined
+def _score(table: Table, longest: int, observed: Vector) -> Vector:
+    """Each lane stops where its own sum is settled, so its neighbours do not affect it."""
+    settled, length = load(table.settled, 0), load(table.length, 0)
+    score = reached = repeated(0.0)
+    for step in range(longest):
+        passed, before = observed < step, reached
+        reached = load(table.cdf, (step + 1) * WIDTH)
+        gap = where(observed < step + 1, reached - 1.0, reached)
+        score = where(passed & (before >= settled), score, score + gap * gap)
+    for i in range(WIDTH):
+        table.spare[i] = table.cdf[np.uint32(table.length[i]), i]
+    last = load(table.spare, 0)
+    return where((observed < length) & (last >= settled), score, repeated(np.nan))
+
+
 @routine
-def read_table(table: Table, longest: int, out: Survey) -> int:
-    """Answer what the table can, and mark the rest NaN. Returns how many counts it left."""
-    place, asked, _, _, settled, length, scores, cdf = table
-    unanswered = 0
+def read_table(table: Table, longest: int, out: Survey) -> None:
+    """Answer what the table can, and mark the rest NaN."""
+    place, asked, cdf, length = table.place, table.asked, table.cdf, load(table.length, 0)
+    if len(out.rps):
+        store(table.spare, 0, _score(table, longest, load(asked, (len(asked) - 1) * WIDTH)))
+        for i in range(WIDTH):
+            out.rps[0, place[i]] = table.spare[i]
     for question in range(len(asked)):
+        counts, below, at = out.counts[question], out.below[question], out.at[question]
         if question < len(out.probability):
             _locate(cdf, longest, asked, question)
-        counts, below, at = out.counts[question], out.below[question], out.at[question]
+            for i in range(WIDTH):
+                counts[place[i]] = asked[question, i]
+        count = load(asked, question * WIDTH)
+        store(table.spare, 0, where(count < length, count, repeated(len(cdf) - 2.0)))
         for i in range(WIDTH):
-            row, count = place[i], asked[question, i]
-            known = count < length[i]
-            k = np.uint32(count if known else 0.0)
-            counts[row], below[row] = count, cdf[k, i]
-            at[row] = min(cdf[k + np.uint32(1), i], 1.0) if known else np.nan
-            unanswered += not known
-    if len(out.rps):
-        observed, score = load(asked, (len(asked) - 1) * WIDTH), repeated(0.0)
-        for step in range(longest):
-            reached = load(cdf, (step + 1) * WIDTH)
-            gap = where(observed < step + 1, reached - 1.0, reached)
-            score += gap * gap
-        store(scores, 0, score)
-        for i in range(WIDTH):
-            known = asked[-1, i] < length[i] and cdf[int(length[i]), i] >= settled[i]
-            out.rps[0, place[i]] = scores[i] if known else np.nan
-    return unanswered
+            k = np.uint64(np.int64(table.spare[i]))
+            reached = cdf[k + np.uint64(1), i]
+            below[place[i]], at[place[i]] = cdf[k, i], 1.0 if reached > 1.0 else reached

@@ -24,7 +24,7 @@ _FURTHEST_EXTENT = 1000.0
 # A heavy tail must be walked many times further than its extent before a score is settled.
 _SCORED_BY_WALKING = 300.0
 # A row that extends too far is still walked this far, for questions about small counts.
-_HEAD = 16
+_HEAD = 17
 
 
 @inlined
@@ -44,9 +44,8 @@ def _safe_horizon(steps: Steps, tile: Components, start: int, stop: int) -> floa
 @kernel
 def walk_mixtures(
     spelt: Spelt, first: int, rows: int, out: Survey, steps: Steps, table: Table
-) -> int:
-    """Answer what is within a walk, and mark the rest NaN. Returns how many counts it left."""
-    unanswered = 0
+) -> None:
+    """Answer what is within a walk, and mark the rest NaN."""
     for top in range(0, rows, WIDTH):
         lanes = min(WIDTH, rows - top)
         # Lanes to spare come first, so that the row's own answers overwrite theirs.
@@ -73,5 +72,4 @@ def walk_mixtures(
         for i in range(WIDTH):
             for k in range(int(table.length[i]), longest):
                 table.cdf[np.uint64(k + 1), i] = 1.0
-        unanswered += read_table(table, longest, out) - (WIDTH - lanes) * len(out.counts)
-    return unanswered
+        read_table(table, longest, out)

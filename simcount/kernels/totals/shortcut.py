@@ -8,21 +8,29 @@ from simcount.arrays import Floats
 from simcount.kernels.elementary import exp, log
 from simcount.kernels.forecasting.rough import normal_cdf
 from simcount.kernels.jit import formula, inlined
+from simcount.kernels.linalg import Four
 
 # One node in this many is also found exactly, if there are enough for that to be a fair sample.
 STRIDE, FEWEST_NODES = 12, 256
 
 
 @inlined
-def cumulants(mean: Floats, scale: Floats) -> tuple[float, float, float, float]:
-    """The first four, for a sum of counts with variances mean * (1 + scale)."""
-    first = second = third = fourth = 0.0
+def power_sums(mean: Floats, scale: Floats) -> Four:
+    """The sums of mean * scale^k, for k = 0 to 3."""
+    s0 = s1 = s2 = s3 = 0.0
     for i in range(len(mean)):
-        variance = mean[i] * (1.0 + scale[i])
-        first, second = first + mean[i], second + variance
-        third += variance * (1.0 + 2.0 * scale[i])
-        fourth += variance * (1.0 + 6.0 * scale[i] * (1.0 + scale[i]))
-    return first, second, third, fourth
+        once = mean[i] * scale[i]
+        s0, s1 = s0 + mean[i], s1 + once
+        s2, s3 = s2 + once * scale[i], s3 + once * scale[i] * scale[i]
+    return s0, s1, s2, s3
+
+
+@formula
+def cumulants(sums: Four, factor: float) -> Four:
+    """The first four, for a sum of counts with variances mean * (1 + scale), once every mean and
+    scale is multiplied by the factor."""
+    s0, s1, s2, s3 = sums[0] * factor, sums[1] * factor**2, sums[2] * factor**3, sums[3] * factor**4
+    return s0, s0 + s1, s0 + 3.0 * s1 + 2.0 * s2, s0 + 7.0 * s1 + 12.0 * s2 + 6.0 * s3
 
 
 @formula
