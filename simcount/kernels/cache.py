@@ -24,6 +24,7 @@ import numba
 import numpy as np
 import platformdirs
 from numba.core import caching, compiler, serialize
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
 from simcount.kernels.waiting import show_progress
@@ -31,6 +32,8 @@ from simcount.kernels.waiting import show_progress
 # Kernels' modules import these, but compiled code takes nothing from them.
 _NOT_COMPILED = {"simcount.arrays", __name__}
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+# In seconds, for a process that may have been suspended.
+_LONGEST_WAIT = 60
 
 
 class KernelCache(caching.NullCache):  # type: ignore[misc]
@@ -40,15 +43,28 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         self._function = function
         # Read now: by the first call, the files may no longer be those that were imported.
         self._sources = [_read(module)[0] for module in sorted(imported_by(function.__module__))]
+        self._while_compiling = contextlib.ExitStack()
+        self.meanwhile: Callable[[], None] | None = None
+
+    def around(self, compile_or_load: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """Whatever a compilation takes hold of is let go when it ends, even in an error."""
+
+        def guarded(signature: Any) -> Any:
+            with global_compiler_lock, self._while_compiling:
+                return compile_or_load(signature)
+
+        return guarded
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            stored = self._path(signature, context.codegen()).read_bytes()
-        except OSError:
-            stored = b""
-        checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
-        if hashlib.sha256(payload).digest() != checksum:
-            _warn_if_not_kept()
+        path = self._path(signature, context.codegen())
+        if (payload := _sound_contents(path)) is None and _can_keep():
+            if self.meanwhile:
+                self.meanwhile()
+            # Another process may be compiling this very kernel.
+            with contextlib.suppress(OSError, NotImplementedError):
+                self._while_compiling.enter_context(_lock(path))
+            payload = _sound_contents(path)
+        if payload is None:
             show_progress(self._function)
             return None
         # numba's own cache refreshes the whole context, which imports all that compiling needs.
@@ -84,6 +100,21 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         )
         digest = hashlib.sha256(repr(key).encode()).hexdigest()[:32]
         return folder() / f"{function.__name__}-{digest}.kernel"
+
+
+def _sound_contents(path: Path) -> bytes | None:
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+    return payload if hashlib.sha256(payload).digest() == checksum else None
+
+
+def _lock(path: Path) -> contextlib.AbstractContextManager[Any]:
+    from filelock import FileLock  # noqa: PLC0415  Slow to import, and seldom needed.
+
+    return FileLock(path.with_suffix(".lock"), timeout=_LONGEST_WAIT)
 
 
 def imported_by(module: str) -> set[str]:
@@ -126,7 +157,7 @@ def prepare_folder() -> None:
 
 
 @functools.cache
-def _warn_if_not_kept() -> None:
+def _can_keep() -> bool:
     try:
         prepare_folder()
     except OSError:
@@ -134,3 +165,5 @@ def _warn_if_not_kept() -> None:
             "simcount must compile on every start, until NUMBA_CACHE_DIR names a writable folder.",
             file=sys.stderr,
         )
+        return False
+    return True

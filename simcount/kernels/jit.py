@@ -11,6 +11,7 @@ import numba
 
 from simcount.kernels.cache import KernelCache
 from simcount.kernels.linking import CrowdedCompiler, KernelCompiler, RoutineCompiler
+from simcount.kernels.spare_core import compile_forecasts_meanwhile
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -52,4 +53,12 @@ def kernel(function: Function) -> Function:
         function, fastmath=_REORDER_SUMS, nogil=True, pipeline_class=KernelCompiler, **_COMMON
     )
     dispatcher._cache = KernelCache(function)
+    dispatcher.compile = dispatcher._cache.around(dispatcher.compile)
+    return cast(Function, dispatcher)
+
+
+def first_kernel(function: Function) -> Function:
+    """A kernel that forecasts usually follow, so a spare core compiles those beside it."""
+    dispatcher: Any = kernel(function)
+    dispatcher._cache.meanwhile = compile_forecasts_meanwhile
     return cast(Function, dispatcher)

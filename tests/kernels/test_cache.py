@@ -1,14 +1,23 @@
 import importlib.util
+import os
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numba
+import psutil
 import pytest
+from filelock import FileLock
 
 import simcount
 from simcount.kernels import cache, information
+from simcount.kernels.forecasting import pointwise
+from simcount.kernels.forecasting.search import search_mixtures
+from simcount.kernels.forecasting.walk_mixtures import walk_mixtures
+from simcount.kernels.rehearsal import rehearse
+from simcount.kernels.totals.survey import _survey_totals
 
 SOURCE = """
 from simcount.kernels.jit import kernel
@@ -100,3 +109,47 @@ def test_other_people_s_numba_code_is_left_alone():
     exec("def add_one(x): return x + 1", namespace)
     namespace["add_one"].__module__ = None
     assert numba.njit(namespace["add_one"])(1) == 2
+
+
+def test_a_kernel_that_another_process_is_compiling_is_waited_for(fresh_kernel, tmp_path):
+    assert was_compiled(fresh_kernel())
+    (stored,) = tmp_path.rglob("*.kernel")
+    contents, other = stored.read_bytes(), FileLock(stored.with_suffix(".lock"), thread_local=False)
+    stored.unlink()
+    other.acquire()
+
+    def finish():
+        stored.write_bytes(contents)
+        other.release()
+
+    double = fresh_kernel()
+    double._cache.meanwhile = threading.Timer(0.2, finish).start
+    assert not was_compiled(double)
+
+
+def test_a_failed_compilation_keeps_nobody_waiting(fresh_kernel, monkeypatch, tmp_path):
+    lock, taken = FileLock(tmp_path / "one.lock"), []
+    monkeypatch.setattr(cache, "_lock", lambda path: taken.append(path) or lock)
+    with pytest.raises(numba.TypingError):
+        fresh_kernel()(None)
+    assert taken
+    assert not lock.is_locked
+
+
+def test_the_spare_core_compiles_the_very_kernels_that_forecasts_call():
+    rehearse()
+    forecast = simcount.fit("y ~ 1", {"y": [3e5, 1e6, 2e6, 5e5]}).predict()
+    forecast.interval(), forecast.total().interval(), forecast.variance, forecast.logpmf(1)
+    for compiled in (walk_mixtures, search_mixtures, _survey_totals, pointwise._variances):
+        assert len(compiled.signatures) == 1
+
+
+def test_the_spare_core_s_process_ends_with_its_parent(tmp_path):
+    start = (
+        "import dask.system, psutil; dask.system.CPU_COUNT = 2\n"
+        "from simcount.kernels.spare_core import compile_forecasts_meanwhile as start\n"
+        "start(); start(); print(*(child.pid for child in psutil.Process().children()))"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    (child,) = subprocess.check_output([sys.executable, "-c", start], env=environment).split()
+    assert not psutil.pid_exists(int(child))

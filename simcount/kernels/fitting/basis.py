@@ -20,8 +20,8 @@ def _masked_dot(left: Floats, right: Floats, mask: Floats) -> float:
     return result
 
 
-@kernel
-def orthonormalize(x: Floats, mask: Floats, basis: Floats, recipe: Floats, norms: Floats) -> bool:
+@routine
+def gram_schmidt(x: Floats, mask: Floats, basis: Floats, recipe: Floats, norms: Floats) -> bool:
     """Gram-Schmidt over the rows where mask > 0, with basis = recipe @ x. True at full rank.
 
     A dependent column is left as its residual, and its entry in `norms` is 0.
@@ -50,6 +50,12 @@ def orthonormalize(x: Floats, mask: Floats, basis: Floats, recipe: Floats, norms
         else:
             norms[j], full_rank = 0.0, False
     return full_rank
+
+
+@kernel
+def orthonormalize(x: Floats, mask: Floats, basis: Floats, recipe: Floats, norms: Floats) -> bool:
+    """The same, called from Python."""
+    return gram_schmidt(x, mask, basis, recipe, norms)
 
 
 def dependencies(x: Floats, rows: Bools) -> tuple[Bools, Floats]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simcount.arrays import Floats, Ints, dense
-from simcount.kernels.fitting.basis import orthonormalize
+from simcount.kernels.fitting.basis import gram_schmidt
 from simcount.kernels.fitting.firth import firth
 from simcount.kernels.fitting.likelihood import (
     Tally,
@@ -27,7 +27,7 @@ from simcount.kernels.fitting.newton import (
     update_means,
 )
 from simcount.kernels.fitting.profile import CLIMBING, best_dispersion, new_probes
-from simcount.kernels.jit import any_integer, kernel
+from simcount.kernels.jit import any_integer, first_kernel
 from simcount.kernels.linalg import combine, copy, set_identity, whiten
 
 STATUSES = ("ok", "boundary", "rank_deficient", "separated", "failed")
@@ -59,7 +59,7 @@ class _Room(NamedTuple):
     padded: Floats
 
 
-@kernel
+@first_kernel
 def _fit_batch(
     x: Floats,
     y: Floats,
@@ -80,7 +80,7 @@ def _fit_batch(
         out.status[fit] = FAILED
         set_identity(room.recipe)
         if careful or start(data, state, careful) < _WELL_CONDITIONED:
-            if not orthonormalize(design, data.exposure, room.basis, room.recipe, state.step):
+            if not gram_schmidt(design, data.exposure, room.basis, room.recipe, state.step):
                 out.status[fit] = RANK_DEFICIENT
                 continue
             data = Data(room.basis, data.y, data.exposure)
