@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri_exp, stdtrit
 
 from simcount.arrays import Bools, Floats, Ints
 from simcount.inference.posterior import joint_posterior
@@ -243,6 +243,11 @@ class JointAdjusted(_PosteriorMeans, JointProfile):
         grown = spare * np.expm1((statistic / rows).clip(None, 600))
         return np.where(scaled, grown, statistic), np.where(scaled, spare, np.inf)
 
+    def _is_unbounded(self, contrast: Floats) -> Bools:
+        """Whether nearly all its variance comes from directions that lead to infinity."""
+        parts = (self.fits.estimates.root @ contrast) ** 2
+        return (parts * self.fits.bounded[..., None]).sum(axis=1) < 0.01 * parts.sum(axis=1)
+
     def _is_parabola(self, contrast: Floats) -> bool:
         """Whether so many rows bear on the contrast that its profile needs no refit."""
         fits, (x, z, *_) = self.fits, self._sample
@@ -261,6 +266,10 @@ class JointAdjusted(_PosteriorMeans, JointProfile):
         else:
             root = super()._statistic(contrast, value)[:, None]
         in_counts = np.asarray(contrast[:, : self._sample.x.shape[1]].any(axis=1))
+        # With no zeros to go on, the root overstates the surprise. The likelihood ratio is then
+        # the chance of seeing none, and half of it is the mid-p value.
+        mid_root = -np.sign(root) * ndtri_exp(-(root**2) / 2 - np.log(2))
+        root = np.where(self._is_unbounded(contrast) & ~in_counts, mid_root, root)
         squared, degrees = self._as_f(root**2, in_counts)
         return normal_score(np.sign(root) * np.sqrt(squared), degrees)[:, 0]
 

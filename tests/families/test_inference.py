@@ -86,4 +86,44 @@ def test_no_extra_zeros_has_a_one_sided_interval():
     row = found.table().loc["zero_Intercept"]
     # With no zero at all, the likelihood of a chance p is (1 - p)^80.
     assert row.lower == 0
-    assert 2 * 80 * np.log1p(row.upper) == pytest.approx(stats.chi2.ppf(0.95, 1), rel=0.01)
+    assert (1 + row.upper) ** -80 / 2 == pytest.approx(0.025, rel=0.01)
+    options = {"family": "poisson", "zero_inflation": "1"}
+    upper = fit(frame, options, "profile").table().upper["zero_Intercept"]
+    assert 2 * 80 * np.log1p(upper) == pytest.approx(stats.chi2.ppf(0.95, 1), rel=0.01)
+
+
+def held_out_p(train, test, name, **options):
+    found = simcount.fit("y ~ 1", {"y": train}, "poisson", **options)
+    forecast = found.predict({"row": range(len(test))})
+    return simcount.assess(forecast, test).p_value.sel(test=name).item()
+
+
+def test_new_zeros_after_none_are_judged_as_fishers_test_would():
+    counts = np.random.default_rng(0).poisson(20, 100)
+    for zeros, rejected in ((4, False), (12, True)):
+        exact = stats.fisher_exact([[0, 40], [zeros, 60 - zeros]]).pvalue
+        found = held_out_p(
+            counts[:40], np.r_[[0] * zeros, counts[40 + zeros :]], "zeros", hurdle="1"
+        )
+        assert (found < 0.05) == (exact < 0.05) == rejected
+
+
+def test_many_terms_do_not_pass_for_too_little_spread():
+    covariates = {f"x{k}": {"dist": "normal"} for k in range(14)}
+    model = {"family": "poisson", "formula": " + ".join(covariates), "zero_inflation": "1"}
+    study = {
+        "statistics": ["tests"],
+        "truth": {"covariates": covariates, "coefficients": {"Intercept": 4}},
+        "train": {"rows": 50},
+        "test": {"rows": 10},
+        "models": {"m": model},
+    }
+    rates = simcount.run(study, replications=60, workers=1).rejection_rate
+    assert rates.sel(sample="train", test="dispersion", level=0.95).item() < 0.1
+
+
+def test_a_fit_with_every_parameter_at_a_boundary_can_be_tested():
+    y = np.repeat(np.arange(1, 8), [40, 4, 3, 3, 2, 3, 4])
+    found = simcount.fit("y ~ 1", {"y": y}, "nb1", hurdle="1", variance_ratio=5)
+    assert not found.fits.bounded[0, :-1].any()
+    assert np.isfinite(simcount.assess(found.predict(), y).p_value.sel(test="total"))

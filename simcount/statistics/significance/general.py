@@ -8,6 +8,7 @@ against the whole fit, and vary only as far as the scores do not fix them.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from simcount.arrays import Bools, Floats, Ints
 from simcount.distributions.zeros import distribution_of, draw_from
@@ -25,6 +26,9 @@ from simcount.streams import generator
 # these quantiles of the positive counts.
 _SPREAD_QUANTILES = np.array([0.04, 0.2, 0.8, 0.96])
 _SPREAD_STEPS = np.array([3.0, 1.5, -1.5, -3.0])
+# Each coefficient takes one row's variance from the residuals, and so this much from the staircase.
+_DEVIATES = ndtri(_SPREAD_QUANTILES)
+_SPREAD_OF_A_TERM = -_SPREAD_STEPS @ (_DEVIATES * np.exp(-(_DEVIATES**2) / 2)) / np.sqrt(8 * np.pi)
 _NODES = 64
 _EACH = 10  # positive counts for each parameter
 _SIMULATED_ROWS, _SIMULATED_PER_PARAMETER = 4000, 100
@@ -75,7 +79,7 @@ def _left_by_the_fit(fits: JointFits, rows: Rows, thresholds: Floats, means: Flo
         y = draw_from(one.law(new), generator("simulated scores"))
         residuals = _values(y, thresholds[:, replicate, None]) - means[:, replicate, None]
         axes = one.estimates.root[0, one.bounded[0] & one.estimates.root[0].any(axis=1)]
-        scores = (axes @ one.scores(new, y)).swapaxes(0, 1).reshape(len(axes), -1)
+        scores = (axes @ one.scores(new, y)).swapaxes(0, 1).reshape(len(axes), y.size)
         residuals = residuals.reshape(size, -1)
         shared = residuals @ scores.T
         out[0, replicate] = residuals @ residuals.T
@@ -108,6 +112,13 @@ def _sums(fits: JointFits, rows: Rows, y: Floats, edges: list[float], held_out: 
         for j, cdf in enumerate(at):
             known[:, j, :-1] = (np.minimum(cdf, at) - cdf * at).sum(axis=2).T
         known[:, -1, -1] = law.variance.sum(axis=1)
+        if law.zero_part:
+            # After no zeros the posterior all but rules them out, which a test may not. So at
+            # least half a training zero is allowed for, as by Jeffreys's prior.
+            ratio = (rows.exposure > 0).sum(axis=1) / (fits.rows.exposure > 0).sum(axis=1)
+            expected[:, 0] = np.maximum(expected[:, 0], ratio / 2)
+            known[:, 0, 0] = np.maximum(known[:, 0, 0], ratio / 2)
+            estimation[:, 0, 0] = np.maximum(estimation[:, 0, 0], ratio**2 / 2)
     else:
         known, explained = _left_by_the_fit(fits, rows, thresholds, means)
         estimation = -explained
@@ -134,12 +145,14 @@ def _inflation(sample: PredictedSample, sums: _Sums, weights: Floats) -> Floats:
     return design_effect(sample.cluster, residuals, slopes, known)
 
 
-def _combined(sample: PredictedSample, sums: _Sums, weights: Floats) -> Floats:
+def _combined(sample: PredictedSample, sums: _Sums, weights: Floats, hidden: float = 0) -> Floats:
+    """z for one combination of the sums. The fit may have lowered it by as much as `hidden`."""
     known, estimation = (weights @ part @ weights for part in (sums.known, sums.estimation))
     if sample.estimation[0].kind == "held out":
         # Rare events skew the sum. Where more came than expected, their own variance is safer.
         known = np.maximum(known, (np.tensordot(weights, sums.residuals, 1) ** 2).sum(axis=1))
-    z = standardized((sums.observed - sums.expected) @ weights, known, estimation)
+    excess = (sums.observed - sums.expected) @ weights
+    z = standardized(excess - excess.clip(-hidden, 0), known, estimation)
     return z / np.sqrt(_inflation(sample, sums, weights[None]))
 
 
@@ -198,7 +211,9 @@ def general_tests(sample: PredictedSample) -> list[Outcome]:
     if kind == "held out" or not sample.estimation[0].fits.options.estimates_size:
         # A zero scores as an average positive count, or the zeros would pass for spread.
         weights = _SPREAD_STEPS @ (each[len(edges) : -1] + _SPREAD_QUANTILES[:, None] * each[0])
-        spread = np.where(_size_is_vague(sample), np.nan, _combined(sample, sums, weights))
+        terms = 0 if kind == "held out" else sample.estimation[0].rows.x.shape[1]
+        spread = _combined(sample, sums, weights, terms * _SPREAD_OF_A_TERM)
+        spread = np.where(_size_is_vague(sample), np.nan, spread)
     elif kind == "in sample":
         spread = np.zeros(len(sample.y))
     frequencies = nothing, categories_test(events, length, degrees)
