@@ -178,6 +178,7 @@ def check(
             procedures,
             models,
             _in_a_terminal(progress),
+            for_study=write_study is not None,
         )
         if stored not in (None, result.attrs["config"]):
             raise store.refuse_to_replace(Path(out or ""), "the result of a different check")

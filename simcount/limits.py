@@ -18,11 +18,15 @@ class Limit(NamedTuple):
 
 ROWS = Limit("rows in a sample", 20_000_000)
 TERMS = Limit("terms in a model", 2_000)
-CODED_TERMS = Limit("terms in a fit or a check, with those of its largest factor", 100_000)
-SQUARE = Limit("terms in a dense covariance, as robust ones and clusters need", 3_000)
+CODED_TERMS = Limit("terms in a fit or a check whose largest factor is held as codes", 100_000)
+SQUARE = Limit(
+    "terms in a dense covariance (robust, observed, with clusters, or in a Wald test)", 3_000
+)
 DESIGN = Limit("entries in a design (rows times terms)", 1_000_000_000)
-BORDER = Limit("for a large factor's levels times the other terms, or the clusters", 50_000_000)
-DENSE_WORK = Limit("for rows times terms squared, where a large factor must be dense", 1e11)
+BORDER = Limit(
+    "for a large factor's levels times the other terms, or times the clusters", 100_000_000
+)
+DENSE_WORK = Limit("for rows times terms squared, where a large factor must be dense columns", 1e11)
 CELLS = Limit("cells in a study", 100_000)
 REPLICATIONS = Limit("replications", 10_000_000_000)
 DRAWS = Limit("draws or refits", 1_000_000)

@@ -13,7 +13,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-ONE_CORE = ("studies", "fits", "mixed", "families", "interfaces", "checking", "cliffs")
+ONE_CORE = ("studies", "fits", "levels", "mixed", "families", "interfaces", "checking", "cliffs")
 TWO_CORES = ("waits", "solving", "scaling")
 PAGE = Path(__file__).parents[2] / "docs" / "speed.md"
 SINGLE_THREADED = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")

@@ -1,5 +1,6 @@
 """Is a model calibrated on the user's own data, in-sample and held out?"""
 
+import itertools
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -10,6 +11,7 @@ import numpy as np
 import xarray as xr
 from tqdm import tqdm
 
+from simcount import limits
 from simcount.analysis.candidates import Candidate, Candidates, candidate_models
 from simcount.analysis.crossval import CrossValidation
 from simcount.analysis.describe import describe, notes, scope, term_names
@@ -103,6 +105,7 @@ def run_check(
     procedures: Procedures = (),
     candidates: Candidates | None = None,
     progress: bool = False,
+    for_study: bool = False,
 ) -> tuple[xr.Dataset, CrossValidation]:
     """`measuring` holds keys of `Measures`, but `by` may be a list. See `simcount.check`."""
     refuse_unless_names(exposure=exposure)
@@ -128,6 +131,10 @@ def run_check(
         (observed.y[0, scheme.training] == 0).sum(),
         len(planned(roles.formula, observed.columns).columns),
     )
+    if for_study:
+        where = "write_study: a study's design is dense"
+        limits.TERMS.check(terms, where)
+        limits.DESIGN.check(terms * len(scheme.training), where)
     if min(zeros, len(scheme.training) - zeros) < _ZEROS_PER_TERM * terms:
         models = candidate_models(candidates, roles, cluster, parse, few_zeros=True)
     if "categories" not in measures.model_fields_set:
@@ -197,4 +204,6 @@ def run_check(
     }
     result = with_verdicts(variables, coordinates, attributes, verdicts)
     mark_by_construction(result, _certain_checks(validation))
+    for part in itertools.chain(*validation.parts.values()):
+        part.fits.forget()
     return result, validation

@@ -76,7 +76,9 @@ class CrossValidation:
         for label, one in self.candidates.items():
             design = planned(one.formula, self.observed.columns)
             try:
-                self.designs[label] = stored(design, len(self.observed), one.options, one.asked)
+                self.designs[label] = stored(
+                    design, len(self.observed), one.options, in_check=True, asked=one.asked
+                )
             except InputError as error:
                 self.failures[label] = error
         if not self.models:

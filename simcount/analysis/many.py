@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simcount import limits
+from simcount.analysis.storage import is_better_in_place
 from simcount.arrays import AnyArray, Floats, Ints, dense
+from simcount.coded import Coded
 from simcount.config.models import ModelOptions
 from simcount.config.schema import checked
 from simcount.data.arguments import (
@@ -104,6 +106,12 @@ def _zero_design(given: ArrayLike, key: str, shape: tuple[int, ...]) -> Floats:
     return np.broadcast_to(z, (*shape, z.shape[-1]))
 
 
+def _in_place(x: Floats, y: Floats, exposure: Floats) -> tuple[Floats, bool]:
+    """As `arrange`, for one design that is not to be copied."""
+    sound = arrange(x[..., :0], y, exposure)[1] and np.isfinite([x.min(), x.max()]).all()
+    return Coded.of_columns(x[0].T).as_array, bool(sound)
+
+
 def fit_many(
     x: ArrayLike,
     y: ArrayLike,
@@ -152,10 +160,11 @@ def fit_many(
     root = np.empty((fits, terms if options.has_one_size else terms + 1, terms))
     size_and_ratio, loglik = np.empty((len(PARAMETERS), fits)), np.empty(fits)
     step = max(1, _VALUES_AT_ONCE // (rows * terms))
+    in_place = step == 1 and is_better_in_place(rows, terms, options)
     for start in range(0, fits, step):
         some = slice(start, start + step)
         counts, exposures = dense(y[some]), dense(time[some])
-        design, sound = arrange(x[some], counts, exposures)
+        design, sound = (_in_place if in_place else arrange)(x[some], counts, exposures)
         if not sound:
             _refuse(x[some], counts, exposures, start)
         clusters, zeros = None if codes is None else codes[some], None if z is None else z[some].mT

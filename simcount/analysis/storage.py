@@ -13,10 +13,29 @@ from simcount.errors import InputError
 
 # Codes pay once a factor has this many columns, and rows * terms^2 is this large.
 FEWEST_LEVELS, LEAST_WORK = 16, 2e8
+# A coded design also uses BLAS, and reads the user's columns where they lie. That pays for these.
+MANY_TERMS, MANY_ENTRIES = 100, 2e7
 
 
 def _has_large_factor(design: Design, rows: int) -> bool:
     return rows * len(design.columns) ** 2 >= LEAST_WORK and len(design.blocks[0]) >= FEWEST_LEVELS
+
+
+def is_better_in_place(rows: int, terms: int, options: ModelOptions) -> bool:
+    """For one fit of plain columns. A search for the size reads them so often that a copy pays."""
+    if not options.has_one_size or options.cluster or rows * terms**2 < LEAST_WORK:
+        return False
+    return terms >= MANY_TERMS or (rows * terms >= MANY_ENTRIES and not options.estimates_size)
+
+
+def _coding_pays(design: Design, rows: int, options: ModelOptions | None, in_check: bool) -> bool:
+    terms = len(design.columns)
+    if options and options.cluster:
+        return too_many_levels(len(design.blocks[0]), terms, rows)
+    if _has_large_factor(design, rows):
+        return True
+    # A check copies each fold's rows anyway, and its models share them if all are dense.
+    return not in_check and options is not None and is_better_in_place(rows, terms, options)
 
 
 def _largest_factor(design: Design) -> str:
@@ -37,10 +56,10 @@ def _needs_dense_columns(options: ModelOptions) -> str | None:
     return None
 
 
-def _refuse_if_too_large(design: Design, rows: int, cause: str, asked: bool) -> None:
+def _refuse_if_too_large(design: Design, rows: int, cause: str | None, asked: bool) -> None:
     """For dense columns."""
     terms = len(design.columns)
-    if not _has_large_factor(design, rows):
+    if not (cause and _has_large_factor(design, rows)):
         limits.TERMS.check(terms, "formula")
         return
     need = f"The {_largest_factor(design)} would have to be dense columns for {cause}"
@@ -61,18 +80,25 @@ def planned(formula: Formula, columns: Columns) -> Design:
     return Design.plan(formula, columns, limits.CODED_TERMS)
 
 
-def stored(design: Design, rows: int, options: ModelOptions | None, asked: bool = True) -> Design:
+def stored(
+    design: Design,
+    rows: int,
+    options: ModelOptions | None,
+    *,
+    in_check: bool = False,
+    asked: bool = True,
+) -> Design:
     """The design, coded if that pays and the model allows it. A user's own model has no options.
 
     A model that was not `asked` for is refused sooner.
     """
     cause = _needs_dense_columns(options) if options else None
-    if cause or not _has_large_factor(design, rows):
+    if cause or not _coding_pays(design, rows, options, in_check):
         for part in filter(None, (design, design.zero)):
-            _refuse_if_too_large(part, rows, cause or "", asked)
+            _refuse_if_too_large(part, rows, cause, asked)
         return design
     terms, levels = len(design.columns), len(design.blocks[0])
-    limits.TERMS.check(terms - levels, f"Beside the {_largest_factor(design)}")
+    limits.TERMS.check(terms - levels, "formula, beside its largest factor")
     limits.BORDER.check(levels * (terms - levels), "formula")
     if options and (options.cluster or options.covariance not in ("model", "quasi")):
         limits.SQUARE.check(terms, "formula")

@@ -64,11 +64,14 @@ class Arrow(StandsIn):
         border, corner = columns[..., layout.levels, :], columns[..., layout.rest, :]
         return cls.of(layout, matrix[..., layout.levels, layout.levels], border, corner)
 
-    @property
+    @cached_property
     def parts(self) -> tuple[Floats, Floats, Floats]:
         """The levels' diagonal, the levels by the rest, and the rest by the rest."""
         levels = self.values[..., self.layout.levels, :]
         return levels[..., -1], levels[..., :-1], self.values[..., self.layout.rest, :-1]
+
+    def diagonal(self) -> Floats:
+        return self.values[..., np.arange(self.layout.terms), self.layout.edge]
 
     def __getitem__(self, batch: Any) -> "Arrow":
         return Arrow(self.layout, self.values[batch])

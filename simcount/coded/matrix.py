@@ -1,25 +1,53 @@
 """A design as dense columns and codes."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from simcount import limits
-from simcount.arrays import Bools, Floats, Ints, dense
+from simcount.arrays import Bools, Floats, Ints, aligned, dense
 from simcount.coded.arrow import Arrow, Layout
 from simcount.coded.standing_in import StandsIn
-from simcount.kernels.coded import Codes, add_gram, add_quadratic, add_sums, combine_columns
+from simcount.kernels.coded import (
+    Codes,
+    add_gram,
+    add_quadratic,
+    add_sums,
+    combine_columns,
+    small_products,
+)
 
 _VALUES_AT_ONCE, _FEWEST_ROWS = 2**16, 1024
+_FEWEST_FOR_BLAS = 64
+MANY_LEVELS, MUCH_WORK = 50, 5e8
 ALL_ONES = np.empty((0, 0))
+# From some rows and their tile, to their weights and their scores.
+Weigher = Callable[[slice, Floats], tuple[Floats, Floats]]
+
+
+def given(weight: Floats, score: Floats) -> Weigher:
+    return lambda rows, _: (weight[rows], score[rows])
 
 
 def too_many_levels(levels: int, terms: int, rows: int) -> bool:
-    """Whether a model that needs them as dense columns takes too long to be tried unasked."""
-    return levels >= 50 and rows * terms**2 >= 5e8
+    """Whether they cost so much as dense columns that those are made only on request."""
+    return levels >= MANY_LEVELS and rows * terms**2 >= MUCH_WORK
+
+
+def _products(tile: Floats, weight: Floats, score: Floats) -> tuple[Floats, Floats]:
+    """tile W tile', or at least its lower triangle, and tile @ score."""
+    if len(tile) < _FEWEST_FOR_BLAS:
+        matrix, vector = np.empty((len(tile), len(tile))), np.empty(len(tile))
+        small_products(matrix, vector, tile, weight, score)
+        return matrix, vector
+    if weight.min() < 0:
+        return (tile * weight) @ tile.T, tile @ score
+    # BLAS does half the work for a matrix times its own transpose.
+    scaled = tile * np.sqrt(weight)
+    return scaled @ scaled.T, tile @ score
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +64,14 @@ class Coded(StandsIn):
     batch: tuple[int, ...] = (1,)
 
     @classmethod
+    def of_columns(cls, columns: Floats) -> "Coded":
+        """With no factors. They are (terms, rows), and are read where they lie."""
+        none, (terms, rows) = np.arange(0), columns.shape
+        return cls(
+            Layout(none, np.arange(terms), none), list(columns), np.empty((0, rows), np.int32)
+        )
+
+    @classmethod
     def identity(cls, layout: Layout) -> "Coded":
         """A row for each term, which picks it out."""
         codes = np.full((2, layout.terms), -1, np.int32)
@@ -49,6 +85,10 @@ class Coded(StandsIn):
     @property
     def shape(self) -> tuple[int, ...]:
         return *self.batch, self.layout.terms, self.rows
+
+    @property
+    def has_too_many_levels(self) -> bool:
+        return too_many_levels(len(self.layout.levels), self.layout.terms, self.rows)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -125,36 +165,45 @@ class Coded(StandsIn):
     def __abs__(self) -> "Coded":
         return replace(self, numbers=[*map(np.abs, self.numbers)], values=np.abs(self.values))
 
-    def tiles(self, recipe: Floats | None = None) -> Iterator[tuple[slice, Floats]]:
-        """The dense columns, or recipe @ them, for as many rows at a time as stay in cache."""
-        step = max(_FEWEST_ROWS, _VALUES_AT_ONCE // max(len(self.numbers), 1))
+    def tiles(self) -> Iterator[tuple[slice, Floats]]:
+        """The dense columns, for as many rows at a time as stay in cache."""
+        step = max(_FEWEST_ROWS, _VALUES_AT_ONCE // (len(self.numbers) + 4))
+        tile = aligned(0, 0)
         for start in range(0, self.rows, step):
             rows = slice(start, min(start + step, self.rows))
-            tile = np.empty((len(self.numbers), rows.stop - start))
+            if tile.shape[1] != rows.stop - start:
+                tile = aligned(len(self.numbers), rows.stop - start)
             for target, column in zip(tile, self.numbers, strict=True):
                 target[:] = column[rows]
-            yield rows, tile if recipe is None else recipe @ tile
+            yield rows, tile
 
-    def combine(self, coef: Floats, out: Floats) -> None:
-        """out = coef @ x. Equal rows get exactly equal results."""
-        vectors, places = dense(coef).reshape(-1, self.layout.terms), self.layout.numbers
-        targets = out.reshape(len(vectors), self.rows)
-        for rows, tile in self.tiles():
-            combine_columns(targets, vectors, tile, places, self.codes, self.values, rows.start)
+    def combinations(self, coef: Floats) -> Callable[[slice, Floats], Floats]:
+        """What gives coef @ x for a tile, as (vectors, rows). Equal rows get equal results."""
+        vectors = dense(coef).reshape(-1, self.layout.terms)
+        plain = dense(vectors[:, self.layout.numbers])
+
+        def of_tile(rows: slice, tile: Floats) -> Floats:
+            out = np.empty((len(vectors), tile.shape[1]))
+            combine_columns(out, vectors, tile, plain, self.codes, self.values, rows.start)
+            return out
+
+        return of_tile
 
     def __rmatmul__(self, coef: Floats) -> Floats:
-        limits.DESIGN.check(math.prod(coef.shape[:-1]) * self.rows, "formula")
-        out = np.empty((*coef.shape[:-1], self.rows))
-        self.combine(coef, out)
-        return out
+        count = math.prod(coef.shape[:-1])
+        limits.DESIGN.check(count * self.rows, "formula")
+        out, combined = np.empty((count, self.rows)), self.combinations(coef)
+        for rows, tile in self.tiles():
+            out[:, rows] = combined(rows, tile)
+        return out.reshape(*coef.shape[:-1], self.rows)
 
     def sums(self, values: Floats | Bools) -> Floats:
         """Of value * x over the rows: from (..., rows) to (..., terms)."""
         vectors = dense(values).reshape(math.prod(values.shape[:-1]), self.rows)
         out = np.zeros((len(vectors), self.layout.terms))
-        add_sums(out, vectors, self.codes, self.values)
-        for rows, tile in self.tiles():
-            out[:, self.layout.numbers] += vectors[:, rows] @ tile.T
+        add_sums(out, vectors, self.codes, self.values, 0)
+        for place, column in zip(self.layout.numbers, self.numbers, strict=True):
+            out[:, place] = vectors @ column
         return out.reshape(*values.shape[:-1], self.layout.terms)
 
     def __matmul__(self, vectors: Floats) -> Floats:
@@ -171,19 +220,32 @@ class Coded(StandsIn):
             np.add.at(out, (block[has], codes[has]), (weight * entries)[has])
         return out
 
+    def normal_equations(self, weigh: Weigher, recipe: Floats | None) -> tuple[Arrow, Floats]:
+        """The sums of weight * x x' and of score * x, in one pass.
+
+        Both are taken after any recipe has been applied to the dense columns.
+        """
+        layout, count = self.layout, len(self.numbers)
+        arrow, sums = np.zeros((layout.terms, len(layout.rest) + 1)), np.zeros(layout.terms)
+        corner, plain, room = np.zeros((count, count)), np.zeros(count), np.empty(_VALUES_AT_ONCE)
+        for rows, tile in self.tiles():
+            weight, score = weigh(rows, tile)
+            tile = tile if recipe is None else recipe @ tile
+            add_gram(arrow, weight, tile, layout.edge, self.codes, self.values, rows.start, room)
+            add_sums(sums[None], score[None], self.codes, self.values, rows.start)
+            matrix, vector = _products(tile, weight, score)
+            corner += matrix
+            plain += vector
+        sums[layout.numbers] = plain
+        arrow[layout.numbers, :count] = np.tril(corner) + np.tril(corner, -1).T
+        arrow[layout.numbers, count:-1] = arrow[layout.others, :count].T
+        return Arrow(layout, arrow), sums
+
     def gram(self, weights: Floats, recipe: Floats | None = None) -> Arrow:
         """The sum of weight * x x' over the rows, for weights of (..., rows)."""
-        layout, count = self.layout, len(self.numbers)
         vectors = dense(weights).reshape(math.prod(weights.shape[:-1]), self.rows)
-        out = np.zeros((len(vectors), layout.terms, len(layout.rest) + 1))
-        corners = np.zeros((len(vectors), count, count))
-        for rows, tile in self.tiles(recipe):
-            for arrow, corner, weight in zip(out, corners, vectors, strict=True):
-                add_gram(arrow, weight, tile, layout.edge, self.codes, self.values, rows.start)
-                corner += (tile * weight[rows]) @ tile.T
-        out[:, layout.numbers, :count] = corners
-        out[:, layout.numbers, count:-1] = out[:, layout.others, :count].mT
-        return Arrow(layout, out.reshape(*weights.shape[:-1], *out.shape[1:]))
+        values = np.stack([self.normal_equations(given(w, w), recipe)[0].values for w in vectors])
+        return Arrow(self.layout, values.reshape(*weights.shape[:-1], *values.shape[1:]))
 
     def quadratic(self, matrix: Arrow, recipe: Floats | None = None) -> Floats:
         """x' matrix x for each row, as (..., rows)."""
@@ -191,7 +253,8 @@ class Coded(StandsIn):
         arrows = dense(matrix.values).reshape(-1, *matrix.values.shape[-2:])
         corners = arrows[:, layout.numbers, : len(self.numbers)]
         out = np.empty((len(arrows), self.rows))
-        for rows, tile in self.tiles(recipe):
+        for rows, tile in self.tiles():
+            tile = tile if recipe is None else recipe @ tile
             for target, arrow, corner in zip(out, arrows, corners, strict=True):
                 target[rows] = np.einsum("ti,ti->i", corner @ tile, tile)
                 add_quadratic(target, arrow, tile, layout.edge, self.codes, self.values, rows.start)

@@ -9,9 +9,12 @@ from simcount.kernels.fitting.basis import orthonormalize
 
 # A cross-product keeps half the digits that the columns have, so these are coarser than theirs.
 _LEAST_PIVOT, _ROUNDING = 1e-12, 1e-9
+# Where a term keeps less than this share of its squared length, the columns are conditioned first.
+# An intercept beside L levels keeps 1 / L, so the dense fitter's threshold would be too eager.
+WELL_CONDITIONED = 1e-8
 
 
-def orthonormal_recipe(x: Coded, weight: Floats) -> Floats:
+def _orthonormal_recipe(x: Coded, weight: Floats) -> Floats:
     """What makes the dense columns orthonormal where weight > 0, and dependent ones 0.
 
     Cross-products of raw years and their powers would otherwise lose all their digits.
@@ -25,7 +28,11 @@ def orthonormal_recipe(x: Coded, weight: Floats) -> Floats:
 
 def spanning_root(x: Coded, weight: Floats) -> Root:
     """R for which the rows of R @ x are orthonormal under these weights, or else 0."""
-    recipe = orthonormal_recipe(x, weight)
+    matrix = x.gram(weight)
+    root = Root.of(matrix, least=WELL_CONDITIONED)
+    if (root.pivots()[0] > 0)[matrix.diagonal() > 0].all():
+        return root
+    recipe = _orthonormal_recipe(x, weight)
     return Root.of(x.gram(weight, recipe), recipe, _LEAST_PIVOT)
 
 

@@ -142,20 +142,25 @@ class Root(StandsIn):
         """The last two."""
         return replace(self, transposed=not self.transposed)
 
+    def after_recipe(self, vectors: Floats) -> Floats:
+        """R @ vectors, where those have had the recipe applied already."""
+        layout = self.layout
+        levels, rest = vectors[..., layout.levels, :], vectors[..., layout.rest, :]
+        out = np.empty((len(self), *vectors.shape[-2:]))
+        out[:, layout.levels] = self.scale[..., None] * levels
+        out[:, layout.rest] = self.factor @ rest + self.mixing.mT @ levels
+        return out
+
     def __matmul__(self, vectors: Floats) -> Floats:
-        layout, count = self.layout, len(self.layout.numbers)
-        vectors = np.broadcast_to(vectors, (len(self), *vectors.shape[-2:]))
-        levels, rest = vectors[:, layout.levels], vectors[:, layout.rest]
-        out = np.empty(vectors.shape)
-        if self.transposed:
-            out[:, layout.levels] = self.scale[..., None] * levels + self.mixing @ rest
-            rest = self.factor.mT @ rest
-            rest[:, :count] = self.recipe.mT @ rest[:, :count]
-            out[:, layout.rest] = rest
-        else:
-            rest[:, :count] = self.recipe @ rest[:, :count]
-            out[:, layout.levels] = self.scale[..., None] * levels
-            out[:, layout.rest] = self.factor @ rest + self.mixing.mT @ levels
+        layout = self.layout
+        out = np.broadcast_to(vectors, (len(self), *vectors.shape[-2:])).copy()
+        if not self.transposed:
+            out[:, layout.numbers] = self.recipe @ out[:, layout.numbers]
+            return self.after_recipe(out)
+        levels, rest = out[:, layout.levels], out[:, layout.rest]
+        out[:, layout.levels] = self.scale[..., None] * levels + self.mixing @ rest
+        out[:, layout.rest] = self.factor.mT @ rest
+        out[:, layout.numbers] = self.recipe.mT @ out[:, layout.numbers]
         return out
 
     def __rmatmul__(self, vectors: Floats) -> Floats:

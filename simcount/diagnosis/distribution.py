@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from simcount.arrays import Floats
-from simcount.coded.matrix import Coded, too_many_levels
+from simcount.coded import Coded
 from simcount.config.models import ModelOptions
 from simcount.config.schema import checked
 from simcount.config.settings import Measures, category_names
@@ -62,7 +62,7 @@ class Rivals:
     def _with_dense_columns(self, rows: Rows, x: Coded, options: ModelOptions) -> Rows:
         """Where they would cost too much, the means keep the shape that a plain fit gives them.
         The rival then gains less than it could, and never more."""
-        if not too_many_levels(len(x.layout.levels), x.layout.terms, x.rows):
+        if not x.has_too_many_levels:
             return replace(rows, x=np.asarray(x))
         plain = self.fit({"family": "negbin" if options.estimates_size else "poisson"}, rows)
         mean = plain.fitted if plain else rows.exposure

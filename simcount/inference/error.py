@@ -152,6 +152,20 @@ class SamplingError:
         rows, _, stands_for = self._sample
         return np.take_along_axis(values, rows, axis=1) * stands_for
 
+    def _third_order_weights(self, skewing: Floats) -> Floats:
+        """The sampled rows' weights in this source of skewness, and in the Poisson part's share."""
+        (level, poisson), weight = self._levels, self.fits.weight
+        return np.stack([self._sampled(weight * one) for one in (skewing, poisson / level)], axis=2)
+
+    @cached_property
+    def _contrast_weights(self) -> Floats:
+        return self._third_order_weights(self._level_ratios[2])
+
+    @cached_property
+    def _total_weights(self) -> Floats:
+        level, poisson = self._levels
+        return self._third_order_weights((self._parts[1] - poisson) / level)
+
     def _pull(self, values: Floats) -> Floats:
         """The sum over training rows of weight * value * x, as (replicates, 1, terms)."""
         summed = self.fits.rows.x @ (self.fits.weight * values)[..., None]
@@ -178,11 +192,14 @@ class SamplingError:
 
     def detach(self) -> None:
         """Work out all that totals need of the training design, so that it can be freed."""
-        _ = self._pulls, self._sample, self.covariance
+        _ = self._pulls, self._total_weights, self.covariance
         if self.fits.rows.cluster is not None:
             _ = self.components.efficient_covariance
         if self.sandwich:
             _ = self.sandwich.observed, self.sandwich.expected
+        # These have a value for every training row, and only served the above.
+        for name in ("_parts", "_levels", "_level_ratios"):
+            vars(self).pop(name, None)
 
     def bias(self, x: Floats) -> Floats:
         """Of the rows' estimated log means, to first order."""
@@ -244,11 +261,10 @@ class SamplingError:
         scale = np.sqrt(variance * squared_scale)
         return Error(shift, scale, skewness, degrees, variance[..., None] * ratios)
 
-    def _cubes(self, contrasts: Floats, *values: Floats) -> tuple[Floats, Floats]:
+    def _cubes(self, contrasts: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """A contrast's first-order variance, and its third-order sums over the training rows."""
         variance = quadratic(self.components.covariance, contrasts).clip(_TINY) * self._quasi
         inflation = variance / squared_lengths(contrasts).clip(_TINY)
-        weights = np.stack([self._sampled(self.fits.weight * value) for value in values], axis=2)
         sums = cubes(contrasts, self._sample.x, weights)
         return variance, np.moveaxis(sums, 2, 0) * inflation**2
 
@@ -263,8 +279,7 @@ class SamplingError:
         return Error(*(np.concatenate(values, axis=1) for values in zip(*parts, strict=True)))
 
     def _of_whitened(self, contrasts: Floats) -> Error:
-        level, poisson = self._levels
-        first, (third, counting) = self._cubes(contrasts, self._level_ratios[2], poisson / level)
+        first, (third, counting) = self._cubes(contrasts, self._contrast_weights)
         # A Poisson estimate's error goes with its own standard error, which undoes some bias.
         shift = (self._pulls[0] @ contrasts)[:, 0] - counting / (2 * first)
         return self._error(contrasts, shift, quadratic(self.covariance, contrasts), third)
@@ -291,11 +306,9 @@ class SamplingError:
 
         Also gives what the sum of their squared means must be multiplied by, to lose its bias.
         """
-        root, (level, poisson) = self.fits.estimates.root, self._levels
+        root = self.fits.estimates.root
         gradient = root @ (x @ shares[..., None])
-        first, (third, counting) = self._cubes(
-            gradient, (self._parts[1] - poisson) / level, poisson / level
-        )
+        first, (third, counting) = self._cubes(gradient, self._total_weights)
         # Each row's error is the total's, and a part that leaves the total as it is.
         towards = root.swapaxes(1, 2) @ (self.components.covariance @ gradient)
         with_total = (towards.swapaxes(1, 2) @ x)[:, 0] * self._quasi - first

@@ -16,6 +16,8 @@ from simcount.coded import Coded, Whitened
 from simcount.inference.components import Components
 
 _VALUES_AT_ONCE = 2**21
+# A cluster's turn in a Python loop takes as long as its rows * terms^2 would at this many.
+WORK_OF_A_LOOP = 5e5
 
 
 def _alike_clusters(cluster: Ints, terms: int) -> Iterator[tuple[Any, Ints]]:
@@ -69,11 +71,13 @@ class Sandwich:
     def expected(self) -> Floats:
         """A cluster with information A and score s leaves the residual s - A (the sum of all s)."""
         fits, whole = self._fits, self._components.covariance
-        if isinstance(fits.rows.x, Coded):
-            return self._expected_when_coded(Whitened(fits.estimates.root, fits.rows.x), whole)
+        if isinstance(coded := fits.rows.x, Coded):
+            work = coded.rows * coded.layout.terms**2 / (self.cluster.max() + 1)
+            if not self.clustered or work >= WORK_OF_A_LOOP:
+                return self._expected_when_coded(Whitened(fits.estimates.root, coded), whole)
         expected, weight = whole.copy(), fits.weight
         for some, rows in _alike_clusters(self.cluster, whole.shape[1]):
-            x = fits.estimates.root[some] @ fits.rows.x[some][..., rows.ravel()]
+            x = fits.estimates.root[some] @ np.asarray(fits.rows.x[some][..., rows.ravel()])
             x = x.swapaxes(1, 2).reshape(len(x), *rows.shape, -1)
             weighted = x * weight[some][:, rows, None]
             shared = weighted.sum(axis=2, keepdims=True) * self.dependence[some, None, None]

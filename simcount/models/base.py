@@ -98,6 +98,10 @@ class Fitted(ABC):
             self._computed[compute] = compute(self)
         return cast(Value, self._computed[compute])
 
+    def forget(self) -> None:
+        """Drop all such results. They refer back to the fit, so its memory would be freed late."""
+        self._computed.clear()
+
     def __len__(self) -> int:
         return len(self.y)
 

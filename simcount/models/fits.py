@@ -103,7 +103,7 @@ class Fits(Fitted):
     def distribution(self, rows: Rows, mean: Floats, nodes: Nodes | None = None) -> Distribution:
         if nodes is None:
             return self.mixture(rows, mean, self.estimates.dispersion[:, None])
-        if isinstance(rows.x, Coded):
+        if isinstance(rows.x, Coded) and rows.x.has_too_many_levels:
             return self._averaged(rows, mean, nodes)
         count = nodes.dispersion.shape[1]
         used = np.full((len(self), 1), count) if nodes.used is None else nodes.used[:, None]

@@ -7,7 +7,8 @@ import xarray as xr
 
 import simcount
 from simcount.analysis import storage
-from simcount.coded import Coded
+from simcount.coded import Coded, matrix
+from simcount.inference import sandwich
 
 FORMULAS = [
     "y ~ g",
@@ -51,9 +52,18 @@ def both(monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(storage, "FEWEST_LEVELS", 3)
             patch.setattr(storage, "LEAST_WORK", 0)
+            patch.setattr(storage, "too_many_levels", lambda *sizes: True)
             return dense, work()
 
     return call
+
+
+@pytest.fixture(params=["dense nodes", "coded nodes"])
+def either_way(request, monkeypatch):
+    """A mixture over parameter vectors makes the columns dense, unless they are too many."""
+    if request.param == "coded nodes":
+        monkeypatch.setattr(matrix, "MANY_LEVELS", 3)
+        monkeypatch.setattr(matrix, "MUCH_WORK", 0)
 
 
 def fits(both, formula, data, *arguments, **options):
@@ -113,6 +123,11 @@ def test_options(both, formula, options):
     assert_same_fit(*fits(both, formula, table(), **options), table(99, 150))
 
 
+def test_clusters_that_are_taken_one_at_a_time(both, monkeypatch):
+    monkeypatch.setattr(sandwich, "WORK_OF_A_LOOP", 0)
+    assert_same_fit(*fits(both, "y ~ g + h + x", table(), cluster="site"), table(99, 150))
+
+
 def test_more_rows_than_are_sampled_and_many_contrasts(both):
     data = table(rows=2500, levels=60)
     assert_same_fit(*fits(both, "y ~ g + x", data), table(99, 800, 60))
@@ -140,14 +155,14 @@ def test_the_size_of_awkward_samples(both, seed):
     ],
     ids=str,
 )
-def test_procedures(both, procedure):
+def test_procedures(both, either_way, procedure):
     new = table(99, 60)
     new.loc[3, "t"] = 0
     dense, coded = (fit.predict(new, procedure) for fit in fits(both, "y ~ g + x", table()))
     assert_same(dense, coded, lambda forecast: forecast.interval(0.8))
 
 
-def test_draws_and_samples(both):
+def test_draws_and_samples(both, either_way):
     """The two roots of one covariance differ, so the draws agree only in distribution."""
     new, pair = table(99, 60), fits(both, "y ~ g + x", table(rows=150))
     dense, coded = (fit.predict(new, {"kind": "draws", "draws": 4000}) for fit in pair)

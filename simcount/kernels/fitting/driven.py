@@ -1,9 +1,14 @@
 """The fitter's steps that do not touch the design, for a caller that multiplies by it itself."""
 
-import numpy as np
-
 from simcount.arrays import Floats
-from simcount.kernels.fitting.likelihood import Tally, dispersion_variance, evaluate, tally_counts
+from simcount.kernels.fitting.likelihood import (
+    Tally,
+    deviance_constant,
+    dispersion_variance,
+    evaluate,
+    new_tally,
+    tally_counts,
+)
 from simcount.kernels.fitting.newton import (
     Data,
     Iterate,
@@ -16,7 +21,7 @@ from simcount.kernels.fitting.newton import (
 )
 from simcount.kernels.fitting.profile import Plan, next_probe, record
 from simcount.kernels.jit import kernel
-from simcount.kernels.linalg import add_multiple, largest_magnitude
+from simcount.kernels.linalg import largest_magnitude
 
 
 @kernel
@@ -25,27 +30,29 @@ def weigh_for_start(data: Data, state: Iterate, even_weights: bool) -> None:
 
 
 @kernel
-def weigh_for_step(data: Data, state: Iterate, dispersion: float) -> None:
-    weigh(data, state, dispersion)
+def move_rows(new: Floats, predictor: Floats, exposure: Floats, mean: Floats) -> float:
+    """To the `new` predictors, which are overwritten. Returns the largest change."""
+    for i in range(len(new)):
+        new[i], predictor[i] = new[i] - predictor[i], new[i]
+    for i in range(len(new)):
+        mean[i] = mean_at(predictor[i], exposure[i])
+    return largest_magnitude(new)
 
 
 @kernel
-def update_means(data: Data, state: Iterate) -> None:
-    for i in range(len(data.y)):
-        state.mean[i] = mean_at(state.predictor[i], data.exposure[i])
+def weigh_rows(y: Floats, mean: Floats, dispersion: float, weight: Floats, score: Floats) -> None:
+    # Whatever `weigh` does not read is filled with y.
+    weigh(Data(y, y, y), Iterate(y, y, y, y, mean, weight, score), dispersion)
 
 
 @kernel
-def take_step(
-    data: Data, state: Iterate, dispersion: float, gain: float, last_gain: float, tolerance: float
-) -> bool:
-    """Along `step`, which moves the log means by `scratch`. True if it is the last."""
-    reach = largest_magnitude(state.scratch)
-    if not reach < np.inf:
-        return False
-    length = step_length(data, state, dispersion, reach)
-    add_multiple(state.coef, length, state.step)
-    add_multiple(state.predictor, length, state.scratch)
+def safe_length(data: Data, state: Iterate, dispersion: float, reach: float) -> float:
+    """Of a step that would move the log means by `scratch`."""
+    return step_length(data, state, dispersion, reach)
+
+
+@kernel
+def is_last(reach: float, gain: float, last_gain: float, tolerance: float) -> bool:
     return has_converged(reach, gain, last_gain, tolerance)
 
 
@@ -63,16 +70,34 @@ def plan_probe(
 
 
 @kernel
-def record_probe(probe: Floats, data: Data, state: Iterate, room: Tally, dispersion: float) -> None:
-    record(probe, data, state, tally_counts(data.y, room), dispersion, np.nan)
+def _tally(y: Floats, room: Tally) -> tuple[int, float, float]:
+    tally = tally_counts(y, room)
+    return len(tally.value), tally.poisson_saturated, tally.total
+
+
+def tally_of(y: Floats) -> Tally:
+    room = new_tally(len(y))
+    used, ceiling, total = _tally(y, room)
+    return Tally(room.value[:used], room.rows[:used], ceiling, total, room.pooled)
+
+
+@kernel
+def constant_of(data: Data, tally: Tally) -> float:
+    return deviance_constant(data, tally)
+
+
+@kernel
+def record_probe(
+    probe: Floats, data: Data, state: Iterate, tally: Tally, dispersion: float, constant: float
+) -> None:
+    record(probe, data, state, tally, dispersion, constant)
 
 
 @kernel
 def conclude(
-    data: Data, state: Iterate, room: Tally, dispersion: float, estimated: bool
+    data: Data, state: Iterate, tally: Tally, dispersion: float, estimated: bool
 ) -> tuple[float, float]:
     """The log-likelihood, and the dispersion's variance."""
-    tally = tally_counts(data.y, room)
     ceiling, deviance, slope = evaluate(data, state, tally, dispersion)
     variance = dispersion_variance(data, state, tally, dispersion, slope) if estimated else 0.0
     return ceiling - deviance, variance
