@@ -29,12 +29,16 @@ class Known:
     """What a simulation knows about one sample."""
 
     mean: Floats | None
-    distribution: Distribution | None
+    find_distribution: Callable[[], Distribution | None]  # few statistics need it
     # From the training truth: the value of each of the study's terms in this model, and 1/size.
     coefficients: Floats  # (terms, replicates), since beside center(x) they differ by replicate
     dispersion: float
     terms: list[int]  # which of the study's terms the model's columns are
     hypotheses: Sequence[list[int]] = ()  # the columns that each tests, if the model has them
+
+    @property
+    def distribution(self) -> Distribution | None:
+        return self.find_distribution()
 
 
 class Estimation(NamedTuple):

@@ -123,7 +123,9 @@ class Block:
         true = np.full((len(self.recipe.layout.coordinates["term"]), len(test.y)), np.nan)
         true[list(terms)] = true_values
         dispersion = self._true_dispersion
-        return Known(test.mean, test.distribution, true, dispersion, list(terms), hypotheses)
+        return Known(
+            test.mean, lambda: test.distribution, true, dispersion, list(terms), hypotheses
+        )
 
     def _rows(self, label: str, model: Model, sample: Sample, learnt: Learnt) -> Rows:
         design, columns = self.plan.models[label].design, sample.columns

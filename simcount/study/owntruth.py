@@ -139,7 +139,7 @@ class OwnTruth:
         law.interval([0.99])
         return _Drawn(columns, y, law, booleans)
 
-    def sample(self, start: int, stop: int) -> Sample:
+    def sample(self, start: int, stop: int, counts: bool = True) -> Sample:
         drawn, faults = [], np.full(stop - start, "", object)
         for replicate in range(start, stop):
             try:

@@ -48,6 +48,13 @@ def _summarize(block: Block) -> Summary:
     return block.summary()
 
 
+def _reads_test_counts(recipe: Recipe, plan: CellPlan) -> bool:
+    """A study of built-in models' coefficients does not, and is spared drawing them."""
+    built_in = all(isinstance(model, Model) for model in plan.methods.models.values())
+    others = set(recipe.settings.statistics) - {"coefficients", "hypotheses"}
+    return bool(others or plan.methods.own_statistics) or not built_in
+
+
 def blocks(
     recipe: Recipe, plan: CellPlan, tables: Tables, replicates: range
 ) -> Iterator[tuple[int, Summary]]:
@@ -58,7 +65,10 @@ def blocks(
     while start < replicates.stop:
         stop, truths = min((start // batch + 1) * batch, replicates.stop), plan.truths(tables)
         with under("truth.", plan.cell):
-            data = {name: truth.sample(start, stop) for name, truth in truths.items()}
+            data = {
+                name: truth.sample(start, stop, name == "train" or _reads_test_counts(recipe, plan))
+                for name, truth in truths.items()
+            }
         for first in range(start, stop, plan.block):
             some = slice(first - start, first - start + plan.block)
             samples = {name: sample.take(some) for name, sample in data.items()}

@@ -106,11 +106,12 @@ class Configured:
         assert clusters is not None
         return Normals(clusters[ours], series), self.sampler.inherited(source, replicates, ours)
 
-    def sample(self, start: int, stop: int) -> Sample:
+    def sample(self, start: int, stop: int, counts: bool = True) -> Sample:
         population, (source, replicates) = self._population, self._streams(start, stop)
         earlier, inherited = self._inherited(start, stop)
         columns = self.sampler.draw(source, replicates) | inherited
-        law = self._law(columns, (replicates, population.rows))
+        shape = replicates, population.rows
+        law = self._law(columns, shape)
         effects = draw_effects(population, source, replicates, earlier)
 
         def distribution(index: Any) -> Distribution:
@@ -118,7 +119,7 @@ class Configured:
 
         whole = Sample(
             columns,
-            draw_outcomes(law, effects, source),
+            draw_outcomes(law, effects, source) if counts else np.full(shape, np.nan),
             expected_counts(law, population),
             None if effects and law.zero_part == "hurdle" else distribution,
         )

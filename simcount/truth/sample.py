@@ -59,8 +59,11 @@ class Truth(Protocol):
     @property
     def discrete(self) -> set[str]: ...
 
-    def sample(self, start: int, stop: int) -> Sample:
-        """The data of these replicates. They lie in one batch of `batch_size`."""
+    def sample(self, start: int, stop: int, counts: bool = True) -> Sample:
+        """The data of these replicates. They lie in one batch of `batch_size`.
+
+        Unless the `counts` are wanted, they may be left as NaN.
+        """
 
     @property
     def coefficients(self) -> TrueCoefficients: ...

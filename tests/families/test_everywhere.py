@@ -126,3 +126,15 @@ def test_the_usual_models_need_none_of_the_joint_kernels():
     kernels, compiled = map(int, done.stdout.split())
     assert kernels > 20
     assert compiled == 0
+
+
+@pytest.mark.parametrize(("truth", "model"), PAIRS.values(), ids=PAIRS)
+def test_coefficients_are_the_same_without_the_test_rows_counts(truth, model):
+    config = study(truth, models={"m": model | {"formula": "x"}}, procedures={"p": "plugin"})
+    alone, whole = (
+        simcount.run(config | {"statistics": groups}, replications=20, workers=1)
+        for groups in (["coefficients"], ["coefficients", "totals"])
+    )
+    for name in ("bias", "coef_coverage", "mean_coverage"):
+        assert np.isfinite(alone[name]).all()
+        np.testing.assert_array_equal(alone[name], whole[name])

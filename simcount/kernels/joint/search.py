@@ -53,13 +53,15 @@ def _is_decisive(problem: Problem, terms: Terms, state: Climber, axes: Floats) -
     if problem.held or s == 0.0:
         return True
     # Large counts and small ones can each favour a size of their own. So can an NB1's zeros and
-    # its positive counts. The dispersion must then lie more standard errors from 0.
+    # its positive counts. The dispersion must then lie some standard errors from 0.
+    errors = -math.expm1(-s) / axes[-1, -1]
+    if model.power != 2.0:
+        return errors > (1.25 if model.zero_part == NO_ZERO_PART else 5.0)
     least, most = extremes(terms.mean[: len(data.y)])
-    contested = model.zero_part != NO_ZERO_PART
-    if model.power == 2.0:
-        size = 1.0 / (problem.unit * math.expm1(s))
-        contested = size + most > 10.0 * (size + least)
-    return -math.expm1(-s) > (5.0 if contested else 1.25) * axes[-1, -1]
+    size = 1.0 / (problem.unit * math.expm1(s))
+    if size + most > 10.0 * (size + least):
+        return errors > 5.0
+    return errors > 1.25 or (most < 20.0 * least and model.zero_part != INFLATED)
 
 
 @routine
