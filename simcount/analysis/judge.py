@@ -170,7 +170,9 @@ class Judge:
             fits = parts[0].fits
             parameters = fits.terms + fits.options.estimates_size + bool(fits.options.grouping)
         scores = self._scores(label, self._procedure(label))["log_score"]
-        return Contender(scores, parameters, sum(finding.kind != NOTE for finding in findings))
+        faults = [finding.kind for finding in findings if finding.kind != NOTE]
+        wrong_family = "overdispersion" in faults or "zeros" in faults
+        return Contender(scores, parameters, len(faults), wrong_family)
 
     def verdicts(self, notes: list[str], on_model: Callable[[], object]) -> tuple[str, Verdicts]:
         """And first, the model that is recommended."""

@@ -18,6 +18,7 @@ class Contender(NamedTuple):
     scores: Floats  # of the held-out rows
     parameters: float
     faults: int  # that were found
+    wrong_family: bool  # whether one of them is a fault that another family mends
 
 
 def paired_error(differences: Floats, units: Ints | None) -> float:
@@ -49,7 +50,9 @@ def recommend(contenders: Mapping[str, Contender], units: Ints | None) -> tuple[
         good = [
             label for label, one in contenders.items() if _is_as_good(one, contenders[best], units)
         ]
-        chosen = min(good, key=lambda label: (contenders[label].parameters, means[label]))
+        # Held-out scores can miss what the diagnosis sees, as where new clusters' effects swamp it.
+        sound = [label for label in good if not contenders[label].wrong_family] or good
+        chosen = min(sound, key=lambda label: (contenders[label].parameters, means[label]))
 
         def behind(label: str) -> str:
             differences = contenders[label].scores - contenders[chosen].scores
@@ -63,7 +66,9 @@ def recommend(contenders: Mapping[str, Contender], units: Ints | None) -> tuple[
         return chosen, note(f"{chosen} is the only model that was assessed.", "recommendation")
     text = f"Use {chosen}: it has the best held-out log score."
     if others := [label for label in good if label != chosen]:
-        text = f"Use {chosen}: of the models that forecast held-out rows best, it is the simplest. "
+        simpler = any(contenders[one].parameters < contenders[chosen].parameters for one in others)
+        why = "the simplest whose distribution shows no fault" if simpler else "the simplest"
+        text = f"Use {chosen}: of the models that forecast held-out rows best, it is {why}. "
         text += f"It is as good as {', '.join(others)}."
     if worse:
         text += f" A row's log score is worse under {gaps}."

@@ -177,7 +177,8 @@ def mean_coverage(sample: PredictedSample, fits: Fitted, known: Known) -> RowVal
 @_of_fits
 def dispersion_bias(sample: PredictedSample, fits: Fitted, known: Known) -> Floats:
     """Fitted 1/size minus true 1/size, on which scale the Poisson boundary counts as 0. NaN
-    unless the truth is plain Poisson or negative binomial."""
+    unless the truth is plain Poisson or negative binomial, or is so within clusters for which the
+    model has a random intercept."""
     return _dispersion_errors(fits, known)
 
 

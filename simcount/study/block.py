@@ -1,14 +1,14 @@
 """One block: some replicates of one cell, from data to summary. No dask, and no files."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from simcount import limits
 from simcount.arrays import Floats, Ints
 from simcount.config.models import BuiltIn, Model
-from simcount.config.population import EXPOSURE
+from simcount.config.population import CLUSTER, EXPOSURE
 from simcount.data.columns import as_labels
 from simcount.data.design import Design
 from simcount.data.expressions import Learnt, parse_expression
@@ -51,7 +51,7 @@ class Block:
         plan: CellPlan,
         samples: Mapping[str, Sample],
         first: int,
-        dispersion: float,
+        dispersion: Callable[[bool], float],
     ) -> None:
         self.recipe = recipe
         self.plan = plan
@@ -118,11 +118,12 @@ class Block:
         terms: Sequence[int] = (),
         true_values: Floats | None = None,
         hypotheses: Sequence[list[int]] = (),
+        grouping: str | None = None,
     ) -> Known:
         """`true_values` are those of the model's `terms`, as (terms, replicates)."""
         true = np.full((len(self.recipe.layout.coordinates["term"]), len(test.y)), np.nan)
         true[list(terms)] = true_values
-        dispersion = self._true_dispersion
+        dispersion = self._true_dispersion(grouping == CLUSTER)
         return Known(
             test.mean, lambda: test.distribution, true, dispersion, list(terms), hypotheses
         )
@@ -168,7 +169,7 @@ class Block:
             else:
                 rows = self._rows(label, model, self.samples[name], learnt).take(some)
                 estimation = Estimation(fits, rows, "held out")
-                known = self.known(sample, terms.places, true, terms.hypotheses)
+                known = self.known(sample, terms.places, true, terms.hypotheses, model.grouping)
             seen[name] = PredictedSample(
                 self.recipe.settings,
                 sample.y,

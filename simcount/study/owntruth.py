@@ -73,8 +73,6 @@ def _stated_coefficients(theirs: Any) -> dict[str, float]:
 
 
 class OwnTruth:
-    dispersion = math.nan
-
     def __init__(self, theirs: Any, population: Population, sample: str, key: str) -> None:
         self._theirs, self._rows = copy.deepcopy(theirs), population.rows
         self._sample, self._key = sample, key
@@ -163,6 +161,9 @@ class OwnTruth:
             lambda index: _Stack([laws[r] for r in numbers[index]]),
             faults,
         )
+
+    def dispersion(self, within_clusters: bool) -> float:
+        return math.nan
 
     def probe(self, rows: int) -> Columns:
         drawn = self.sample(0, -(-rows // self._rows)).columns

@@ -125,9 +125,10 @@ class Configured:
         )
         return whole.take(slice(replicates - (stop - start), None))
 
-    @property
-    def dispersion(self) -> float:
+    def dispersion(self, within_clusters: bool) -> float:
         population = self._population
         plain = population.counts.power == 2
-        plain &= not (self.zeros or population.clusters or population.serial)
+        plain &= not (
+            self.zeros or population.serial or (population.clusters and not within_clusters)
+        )
         return population.dispersion if plain else math.nan

@@ -74,9 +74,11 @@ class Truth(Protocol):
     def probe(self, rows: int) -> Columns:
         """About so many rows, spread over all that a sample could hold."""
 
-    @property
-    def dispersion(self) -> float:
-        """1/size where the counts are negative binomial or Poisson, and otherwise NaN."""
+    def dispersion(self, within_clusters: bool) -> float:
+        """1/size where the counts are negative binomial or Poisson, and otherwise NaN.
+
+        `within_clusters` asks about the counts given their clusters' effects.
+        """
 
 
 def power_of_two_below(limit: float) -> int:

@@ -115,3 +115,29 @@ simcount.fit("y ~ 1", {"y": [1, 5, 2], "g": [1, 1, 2]}, cluster="g").predict().t
 assert not (climb._climb_batch.signatures or effects._describe_batch.signatures)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_size_within_clusters_is_true_only_for_a_random_intercept():
+    config = study(statistics=["coefficients"], train={"rows": 600})
+    config["truth"] |= {"family": "negbin", "size": 4}
+    config["models"] = {
+        "mixed": {"family": "negbin", "formula": "x + arm + (1 | cluster)"},
+        "poisson": {"family": "poisson", "formula": "x + arm + (1 | cluster)"},
+        "ignored": {"family": "negbin", "formula": "x + arm"},
+    }
+    bias = run(config, 40).dispersion_bias
+    assert abs(bias.sel(model="mixed")) < 0.02
+    assert bias.sel(model="poisson") == pytest.approx(-1 / 4)
+    assert np.isnan(bias.sel(model="ignored"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("size", "family"), [(4, "negbin"), (None, "poisson")])
+def test_new_clusters_do_not_hide_overdispersion_from_the_recommendation(size, family):
+    for seed in range(4, 9):
+        rng, cluster = np.random.default_rng(seed), np.arange(200) // 8
+        x = rng.normal(size=200)
+        mean = np.exp(1.2 + 0.3 * x + rng.normal(0, 0.6, 25)[cluster])
+        y = rng.poisson(mean * rng.gamma(size, 1 / size, 200) if size else mean)
+        result = simcount.check("y ~ x + (1 | c)", {"y": y, "x": x, "c": cluster}, cluster="c")
+        assert result.attrs["recommended"] == family
