@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtri
 
 from simcount import limits
 from simcount.arrays import Floats
@@ -15,6 +14,8 @@ from simcount.coded.standing_in import StandsIn
 
 def _inverse_factor(matrix: Floats, lengths: Floats, least: float) -> Floats:
     """Lower triangular F with F matrix F' = I, but for a row of zeros at each dependent term."""
+    from scipy.linalg.lapack import dpotrf, dtrtri  # noqa: PLC0415  Slow to import.
+
     if len(matrix) == 0:
         return matrix
     lower, failed = dpotrf(matrix, lower=True)
