@@ -90,7 +90,7 @@ class AveragedTotal(SumOfRows):
     def _answer(self, questions: Survey) -> Floats:
         laws, variance = self._laws, np.empty(self.mean.shape)
         for replicate, group, rows in self._members():
-            lift = laws.centering(replicate, rows, self._row_means[replicate, rows])
+            lift = laws.centering(replicate, rows)
             sums = self._sums(replicate, rows, lift)
             chosen, weight = self._exact_nodes(sums, len(rows))
             parts = laws.by_node(replicate, rows, chosen, lift).as_negative_binomial

@@ -32,6 +32,8 @@ class Nodes:
     used: Ints | None = None  # by replicate, how many of the first nodes count, if not all
     # Whether they are evenly spread over a posterior, so that the first few stand for them all.
     balanced: bool = False
+    # What a posterior's skewness adds to the log mean of one row's forecast; like the dispersion.
+    lift: Floats | None = None
 
     def count(self, replicate: int) -> int:
         return self.coef.shape[1] if self.used is None else int(self.used[replicate])
@@ -87,9 +89,10 @@ class RowLaws:
     @cached_property
     def _for_kernels(self) -> NodeLaws:
         nodes = self.nodes
-        shift = np.zeros(nodes.dispersion.shape) if nodes.zero_shift is None else nodes.zero_shift
+        zeros = np.zeros(nodes.dispersion.shape)
+        shift, lift = (zeros if one is None else one for one in (nodes.zero_shift, nodes.lift))
         by_row = self.x, self.z, self.exposure, self.zero_offset
-        arrays = map(dense, (nodes.coef.mT, nodes.dispersion, shift, *by_row))
+        arrays = map(dense, (nodes.coef.mT, nodes.dispersion, shift, lift, *by_row))
         return NodeLaws(float(self.family.power), ZERO_PART_CODES[self.zero_part], *arrays)
 
     @cached_property
@@ -132,7 +135,15 @@ class RowLaws:
                         law = replace(law, zero_part=self.zero_part, log_odds=log_odds)
                     yield Piece(replicates[some], rows[some], law, weight)
 
-    def centering(self, replicate: int, rows: Ints, mean: Floats) -> Floats | None:
+    @cached_property
+    def _central(self) -> "RowLaws":
+        """With one node, in the middle of them all."""
+        nodes = self.nodes
+        arrays = nodes.coef, nodes.dispersion, nodes.zero_shift
+        middle: list[Any] = [None if one is None else one.mean(1, keepdims=True) for one in arrays]
+        return replace(self, nodes=Nodes(*middle))
+
+    def centering(self, replicate: int, rows: Ints) -> Floats | None:
         """For each node, the lift that leaves the log of these rows' total linear in its error.
 
         Errors in log means raise a sum, by half their variance. The fitted total has been raised
@@ -141,6 +152,8 @@ class RowLaws:
         if not self.nodes.balanced:
             return None
         coef = self.nodes.coef[replicate, :, : self.x.shape[1]]
+        # Not the estimates' own means, which can be wild where the likelihood is flat.
+        mean = self._central.by_node(replicate, rows, slice(1)).mean[0]
         errors, share = coef - coef.mean(axis=0), mean / max(mean.sum(), 1e-300)
         linear, whole = np.zeros((2, len(coef)))
         step = max(1, _VALUES_AT_ONCE // len(coef))
@@ -149,6 +162,9 @@ class RowLaws:
             moves = moves.clip(-_FARTHEST, _FARTHEST)
             linear += moves @ share[start : start + step]
             whole += np.exp(moves) @ share[start : start + step]
+        if self.nodes.lift is not None:
+            # A total's log has the variance of one term, where a row's has that of them all.
+            linear += self.nodes.lift[replicate] / coef.shape[1]
         return linear - np.log(np.maximum(whole, 1e-300))
 
     def drawn(self, replicate: int, node: Ints, rng: np.random.Generator) -> Law:

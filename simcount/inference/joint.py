@@ -201,7 +201,7 @@ class _PosteriorMeans(Inference):
                 )
                 shift[replicate, some], sd[replicate, some] = logs.mean(axis=0), logs.std(axis=0)
             for group, members in enumerate(groups or ()):
-                lift, total = laws.centering(replicate, members, mean[members]), np.zeros(nodes)
+                lift, total = laws.centering(replicate, members), np.zeros(nodes)
                 for run in np.split(members, range(step, len(members), step)):
                     total += laws.by_node(replicate, run, slice(None), lift).mean.sum(axis=1)
                 logs = np.log(total.clip(1e-300) / mean[members].sum())

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import expit, lambertw, ndtri
 
 from simcount.arrays import Bools, Floats, Ints
 from simcount.config.models import ModelOptions
@@ -125,18 +125,66 @@ def _strata(
     return peaks, np.nan_to_num(log_mass, nan=-np.inf, neginf=-np.inf)
 
 
-def _draw(fits: JointFits, normal: Floats, picks: Floats) -> tuple[Floats, Floats, Bools]:
-    """Each replicate's parameter vectors, their shifts of the log odds, and whether it failed."""
+def _log_odds_of_no_zero_part(positives: Ints) -> Floats:
+    """The chance that a constant zero part gives no zero in so many rows, by Laplace's method.
+
+    After none, it is then as likely to be there as not. At even prior odds it would be all but
+    ruled out, and totals would miss the few zeros that it gives.
+    """
+    depth = lambertw(positives / _ZERO_PRECISION).real  # minus the likeliest log odds
+    return -_ZERO_PRECISION * depth * (1 + depth / 2) - np.log1p(depth) / 2
+
+
+def _lifts(samples: Samples, model: Likelihood, centers: Floats, roots: Floats) -> Floats:
+    """For each stratum, how far skewness puts a typical row's log mean above its peak.
+
+    With one size, a large count is like a gamma, whose log mean has a posterior mean half its
+    variance above the mode. Rescaling the draws finds a third of one term's share of that.
+    """
+    if model.power != 2:
+        return np.zeros(centers.shape[:2])
+    x, terms = samples.x, samples.x.shape[1]
+    counted = (samples.y if model.zero_part == HURDLE else samples.exposure)[:, None] > 0
+    share, root = counted / counted.sum(axis=2, keepdims=True), roots[..., :terms, :terms]
+    variance = (root @ ((x * share) @ x.mT)[:, None] * root).sum(axis=(2, 3)).clip(0, 1)
+    log_exposure = np.log(samples.exposure.clip(1e-300))[:, None] @ share.mT
+    log_mean = (centers[..., :terms] @ (x @ share.mT) + log_exposure)[..., 0]
+    odds = centers[..., -1] * np.exp(log_mean.clip(None, 100))
+    return variance / 2 * odds / (1 + odds) * (1 - 1 / (3 * terms))
+
+
+def _zero_lifts(samples: Samples, centers: Floats) -> Floats:
+    """The same for the log odds, as if they were a logistic regression's."""
+    terms, used = samples.z.shape[1], samples.exposure[:, None] > 0
+    if terms == 0:
+        return np.zeros(centers.shape[:2])
+    chance = expit(centers[..., -1 - terms : -1] @ samples.z + samples.zero_offset[:, None])
+    weight = used * chance * (1 - chance)
+    information = weight.sum(axis=2) + _ZERO_PRECISION
+    lean = (weight * (2 * chance - 1)).sum(axis=2) / information
+    return (lean * (terms - 1 / 3) / (2 * information)).clip(-1, 1)
+
+
+class _Drawn(NamedTuple):
+    points: Floats  # (replicates, nodes, parameters)
+    zero_shift: Floats
+    lift: Floats
+    failed: Bools
+
+
+def _draw(fits: JointFits, normal: Floats, picks: Floats) -> _Drawn:
     model, terms = _with_priors(fits.likelihood), fits.rows.x.shape[1]
-    points, zero_shift = fits.parameters[:, None].repeat(NODES, 1), np.zeros((len(fits), NODES))
+    points = fits.parameters[:, None].repeat(NODES, axis=1)
+    zero_shift, lift = np.zeros((2, len(fits), NODES))
     branches, peaks = _branches(fits, model)
     if not len(branches.replicate):
-        return points, zero_shift, np.ones(len(fits), bool)
+        return _Drawn(points, zero_shift, lift, np.ones(len(fits), bool))
     samples, without = branches.samples(fits), (branches.zero_shift < 0).astype(np.int64)
     peaks, own_mass = _strata(samples, model, peaks, fits.options.given_dispersion)
     strata = own_mass.shape[1]
     log_mass = np.full((len(fits), 2, strata), -np.inf)
     log_mass[branches.replicate, without] = own_mass
+    log_mass[:, 1] += _log_odds_of_no_zero_part(np.count_nonzero(fits.y, axis=1))[:, None]
     highest = log_mass.max(axis=(1, 2))
     failed, which = np.isinf(highest), np.full(zero_shift.shape, -1)
     for replicate in np.flatnonzero(~failed):
@@ -151,9 +199,11 @@ def _draw(fits: JointFits, normal: Floats, picks: Floats) -> tuple[Floats, Float
     own = (which >= 0) & (which < strata)
     normals = Normals(centers, roots, which, normal[None])
     moved, (branch, node) = moved_by_likelihood(samples, model, normals), np.nonzero(own)
-    points[branches.replicate[branch], node] = moved[branch, node]
-    zero_shift[branches.replicate[branch], node] = branches.zero_shift[branch]
-    return points, zero_shift, failed
+    place = branches.replicate[branch], node
+    points[place], stratum = moved[branch, node], (branch, which[branch, node])
+    zero_shift[place] = branches.zero_shift[branch] + _zero_lifts(samples, centers)[stratum]
+    lift[place] = _lifts(samples, model, centers, roots)[stratum]
+    return _Drawn(points, zero_shift, lift, failed)
 
 
 def _chosen(mass: Floats, uniform: Floats) -> Ints:
@@ -199,8 +249,8 @@ def joint_posterior(fits: JointFits) -> JointPosterior:
     step = max(1, _VALUES_AT_ONCE // values)
     parts = [fits.take(slice(start, start + step)) for start in range(0, len(fits), step)]
     drawn = zip(*(_draw(part, normal, picks) for part in parts), strict=True)
-    points, zero_shift, failed = map(np.concatenate, drawn)
-    nodes = Nodes(points[..., :-1], points[..., -1], zero_shift, balanced=True)
+    points, zero_shift, lift, failed = map(np.concatenate, drawn)
+    nodes = Nodes(points[..., :-1], points[..., -1], zero_shift, balanced=True, lift=lift)
     if fits.rows.cluster is not None:
         nodes = _with_cluster_effects(fits, nodes, uniform[:, size:])
     return JointPosterior(nodes, failed)

@@ -123,6 +123,15 @@ def test_integrated_is_the_posterior_of_a_share_of_zeros():
         assert forecast.pmf(0) == pytest.approx(np.average(share, weights=weight), rel=0.05)
 
 
+@pytest.mark.parametrize("rows", [40, 400])
+def test_after_no_zeros_up_to_one_is_expected_in_as_many_rows(rows):
+    """Jeffreys's prior gives 1/2, and a uniform one 1."""
+    y = np.random.default_rng(0).poisson(100, rows)
+    for part in ("zero_inflation", "hurdle"):
+        forecast = simcount.fit("y ~ 1", {"y": y}, "poisson", **{part: "1"}).predict({"row": [0]})
+        assert 0.45 < rows * forecast.pmf(0) < 1
+
+
 def test_quasi_poisson_forecasts_as_nb1_with_its_own_ratio():
     frame = sample(zeros=0)
     found = fit(frame, {"family": "poisson"}, covariance="quasi")
@@ -147,11 +156,11 @@ def test_a_thinned_posterior_stands_for_all_its_nodes(options, level, size):
     fits = (found := fit(sample(90, level=level, size=size), options)).fits
     new = sample(8, seed=1)
     new["x"] *= 2
-    forecast, nodes = found.predict(new), fits.once(joint_posterior).nodes
-    whole = fits.distribution(
-        forecast.rows, fits.mean(forecast.rows), replace(nodes, balanced=False)
+    rows, nodes = found.predict(new).rows, replace(fits.once(joint_posterior).nodes, lift=None)
+    forecast, whole = (
+        Forecast.wrap(fits.distribution(rows, fits.mean(rows), replace(nodes, balanced=balanced)))
+        for balanced in (True, False)
     )
-    whole = Forecast.wrap(whole)
     for p, tolerance in ((0.025, 0.003), (0.5, 0.006), (0.975, 0.003)):
         count = whole.quantile(p)
         np.testing.assert_allclose(forecast.cdf(count), whole.cdf(count), atol=tolerance)

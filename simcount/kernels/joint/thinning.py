@@ -14,7 +14,7 @@ from simcount.kernels.elementary import exp, log, to_bits
 from simcount.kernels.forecasting.parts import LARGEST_MEAN
 from simcount.kernels.jit import kernel, routine
 from simcount.kernels.joint.chances import logistic_into, zero_into
-from simcount.kernels.joint.terms import HURDLE, NO_ZERO_PART, within_reach
+from simcount.kernels.joint.terms import HURDLE, INFLATED, NO_ZERO_PART, within_reach
 from simcount.kernels.linalg import combine, copy, extremes, fill, total
 
 # So many of the first nodes are enough where all of them add at most this share to the variance.
@@ -34,6 +34,7 @@ class NodeLaws(NamedTuple):
     coef: Floats  # (replicates, terms, nodes): the count part's, then the zero part's
     dispersion: Floats  # (replicates, nodes)
     zero_shift: Floats
+    lift: Floats
     x: Floats  # (replicates, terms, rows)
     z: Floats
     exposure: Floats  # (replicates, rows)
@@ -77,8 +78,9 @@ def _place(laws: NodeLaws, replicate: int, row: int, nodes: int, out: _Row, poin
     combine(out.log_rate[:nodes], point[:p], coef)
     combine(out.log_odds[:nodes], point[p:], coef[p:])
     shift, offset = laws.zero_shift[replicate], laws.zero_offset[replicate, row]
+    lift = laws.lift[replicate]
     for i in range(nodes):
-        out.log_rate[i] = within_reach(out.log_rate[i])
+        out.log_rate[i] = within_reach(out.log_rate[i] + lift[i])
         out.log_odds[i] += shift[i] + offset
     for i in range(nodes):
         out.mean[i] = min(exposure * exp(out.log_rate[i]), LARGEST_MEAN)
@@ -133,17 +135,16 @@ def _shares_of_nodes(row: _Row, nodes: int, hurdle: bool) -> tuple[float, float]
 
 @kernel
 def _nodes_needed(laws: NodeLaws, out: Ints, room: _Row, point: Floats, few: int) -> None:
+    # Extra zeros trade off against the count part along a curve, which few nodes follow poorly.
+    for_zeros = _SLIGHT if laws.zero_part == INFLATED else _MODEST
     for replicate in range(len(out)):
-        # Nodes with the zero part and without give the chance of a zero two humps.
-        least, most = extremes(laws.zero_shift[replicate])
-        two_humps = least < most
         for row in range(out.shape[1]):
             _place(laws, replicate, row, few, room, point)
             _weigh(laws, replicate, few, room, few > 0)
             of_mean, of_zero = _shares_of_nodes(room, few, laws.zero_part == HURDLE)
             if max(of_mean, of_zero) <= _SLIGHT:
                 out[replicate, row] = few
-            elif of_mean <= _MODEST and of_zero <= (_SLIGHT if two_humps else _MODEST):
+            elif of_mean <= _MODEST and of_zero <= for_zeros:
                 out[replicate, row] = SOME_NODES
 
 
