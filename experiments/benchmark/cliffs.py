@@ -9,7 +9,7 @@ import simcount
 from simcount.statistics import STATISTICS
 
 MEANS = (0.01, 3, 100, 1e4, 1e7)
-EVERYTHING = sorted({entry.group for entry in STATISTICS.values()} - {"strata"})
+EVERYTHING = sorted({entry.group for entry in STATISTICS.values()} - {"strata", "hypotheses"})
 
 
 def microseconds(procedure, mean, size):

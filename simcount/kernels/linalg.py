@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from simcount.arrays import Floats
 from simcount.kernels.elementary import from_bits, magnitude_bits
 from simcount.kernels.jit import crowded, formula, inlined, routine
@@ -108,8 +110,9 @@ def _plus(sums: Four, factor: float, values: Four) -> Four:
 
 @formula
 def _add_four(target: Floats, first: int, sums: Four) -> None:
-    for k in range(min(4, len(target) - first)):
-        target[first + k] += sums[k]
+    for k in range(4):
+        if first + k < len(target):
+            target[np.uint64(first + k)] += sums[k]
 
 
 @crowded
@@ -147,9 +150,14 @@ def add_products(
 @inlined
 def add_dots(out: Floats, left: Floats, right: Floats) -> None:
     """out[k] += the sum of left * right[k]."""
+    _add_dots_from(out, left, right, 0)
+
+
+@inlined
+def _add_dots_from(out: Floats, left: Floats, right: Floats, start: int) -> None:
     for k in range(0, len(right), 4):
         a, b, c, d = _four_from(k, len(right))
-        u, v, w, x = right[a], right[b], right[c], right[d]
+        u, v, w, x = right[a][start:], right[b][start:], right[c][start:], right[d][start:]
         sums = 0.0, 0.0, 0.0, 0.0
         for i in range(len(left)):
             sums = _plus(sums, left[i], (u[i], v[i], w[i], x[i]))
@@ -157,24 +165,17 @@ def add_dots(out: Floats, left: Floats, right: Floats) -> None:
 
 
 @crowded
-def _add_diagonal_block(
-    matrix: Floats, vector: Floats, j: int, x: Floats, start: int, weight: Floats, score: Floats
-) -> None:
-    """Four terms' share of both sides of the normal equations, from the rows after `start`."""
+def _add_diagonal_block(matrix: Floats, j: int, x: Floats, start: int, weight: Floats) -> None:
+    """Four terms' products with each other, from the rows after `start`."""
     a, b, c, d = _four_from(j, len(x))
     p, q, r, s = x[a][start:], x[b][start:], x[c][start:], x[d][start:]
-    first = second = third = fourth = sums = (0.0, 0.0, 0.0, 0.0)
+    first = second = third = fourth = (0.0, 0.0, 0.0, 0.0)
     for i in range(len(weight)):
         values = p[i], q[i], r[i], s[i]
-        first, second = (
-            _plus(first, weight[i] * p[i], values),
-            _plus(second, weight[i] * q[i], values),
-        )
-        third, fourth = (
-            _plus(third, weight[i] * r[i], values),
-            _plus(fourth, weight[i] * s[i], values),
-        )
-        sums = _plus(sums, score[i], values)
+        first = _plus(first, weight[i] * p[i], values)
+        second = _plus(second, weight[i] * q[i], values)
+        third = _plus(third, weight[i] * r[i], values)
+        fourth = _plus(fourth, weight[i] * s[i], values)
     # Sums above the diagonal are not used, so the compiler leaves them out.
     block = (
         (first[0], 0.0, 0.0, 0.0),
@@ -184,7 +185,6 @@ def _add_diagonal_block(
     )
     for row in range(min(4, len(x) - j)):
         _add_four(matrix[j + row], j, block[row])
-    _add_four(vector, j, sums)
 
 
 @routine
@@ -197,10 +197,11 @@ def normal_equations(
     for j in range(terms):
         fill(matrix[j], 0.0)
     for start in range(0, rows, _TILE):
-        weights, scores = weight[start : start + _TILE], score[start:]
+        stop = min(start + _TILE, rows)
         for j in range(0, terms, 4):
-            _add_diagonal_block(matrix, vector, j, x, start, weights, scores)
-        add_products(matrix, weights, x, start, x, start, True)
+            _add_diagonal_block(matrix, j, x, start, weight[start:stop])
+        _add_dots_from(vector, score[start:stop], x, start)
+        add_products(matrix, weight[start:stop], x, start, x, start, True)
 
 
 @routine

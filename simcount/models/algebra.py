@@ -91,7 +91,8 @@ def cubes(contrasts: Floats, x: Floats, weights: Floats) -> Floats:
     if isinstance(contrasts, Whitened) and isinstance(x, Whitened):
         return x.cubes(contrasts, weights)
     influence = contrasts.swapaxes(1, 2) @ x
-    return (influence * influence * influence) @ weights
+    influence *= np.square(influence)
+    return influence @ weights
 
 
 def sums_within(codes: Ints, x: Floats, weights: Floats) -> Floats:

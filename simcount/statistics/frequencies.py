@@ -16,7 +16,9 @@ def frequency_observed(sample: PredictedSample) -> RowValues:
 @statistic("frequencies", "procedure sample category", Needs.EDGES)
 def frequency_expected(scored: ScoredForecast) -> RowValues | None:
     """Sum of the rows' forecast probabilities of the category."""
-    if scored.read.under_edge is None:
+    if (under := scored.read.under_edge) is None:
         return None
-    chances = np.diff(scored.read.under_edge, axis=0, append=1)
+    chances = np.empty(under.shape)
+    np.subtract(under[1:], under[:-1], out=chances[:-1])
+    chances[-1] = 1 - under[-1]
     return RowValues(chances, summed=True, expected=chances)

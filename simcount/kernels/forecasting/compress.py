@@ -18,7 +18,7 @@ from simcount.kernels.linalg import extremes, largest_magnitude
 from simcount.kernels.vectors import WIDTH, Vector, load, repeated, store, sum_of_lanes
 
 _MOST_ORDER = 24
-_TILE = 512
+_TILE = 1024
 # The averages are taken in single precision, twice as many at a time. It costs about 1e-7.
 _SINGLES = 2 * WIDTH
 _TOLERANCE = 1e-6
@@ -53,7 +53,7 @@ def new_grid(nodes: int) -> Grid:
     doubled, even, odd = _singles(3, _TILE)
     moments, series = np.zeros((most + 1, most)), np.empty(most)
     return Grid(
-        _singles(most + 1, nodes), np.empty(most), np.empty(1), doubled, even, odd, moments, series
+        _singles(most, nodes), np.empty(most), np.empty(1), doubled, even, odd, moments, series
     )
 
 
@@ -125,8 +125,11 @@ def _add_moments(grid: Grid, start: int, nodes: int, ratios: int, degree: int) -
         a = b = c = d = repeated(np.float32(0.0))
         for i in range(0, nodes, _SINGLES):
             even, odd = load(grid.even, i), load(grid.odd, i)
-            first, second = load(by_ratio, lower + i), load(by_ratio, upper + i)
-            a, b, c, d = a + first * even, b + first * odd, c + second * even, d + second * odd
+            weight = load(by_ratio, lower + i)
+            a, b = a + weight * even, b + weight * odd
+            if ratio + 1 < ratios:
+                weight = load(by_ratio, upper + i)
+                c, d = c + weight * even, d + weight * odd
         moments[ratio, degree] += sum_of_lanes(a)
         moments[ratio, degree + 1] += sum_of_lanes(b)
         moments[ratio + 1, degree] += sum_of_lanes(c)

@@ -3,7 +3,7 @@
 import math
 
 from simcount.arrays import Floats
-from simcount.kernels.elementary import exp, log
+from simcount.kernels.elementary import exp, log, reciprocal
 from simcount.kernels.forecasting.blur import MOST_NODES, blur
 from simcount.kernels.forecasting.parts import LARGEST_MEAN, Components, Mixtures, between
 from simcount.kernels.jit import formula, inlined, routine
@@ -38,10 +38,10 @@ def node_offsets(out: Floats, mixtures: Mixtures, replicate: int, row: int, poin
 
 
 @formula
-def spread_at(mixtures: Mixtures, replicate: int, row: int, node: int) -> float:
-    """The standard deviation of the row's log mean under one node."""
+def log_variance_at(mixtures: Mixtures, replicate: int, row: int, node: int) -> float:
+    """The variance of the row's log mean under one node."""
     own, shared = mixtures.spread[replicate, row], mixtures.node_spread[replicate, node]
-    return math.sqrt(own * own + shared * shared)
+    return own * own + shared * shared
 
 
 @routine
@@ -73,15 +73,16 @@ def expand(out: Components, mixtures: Mixtures, replicate: int, row: int, offset
             out.weight[node] = weight[node]
         return len(weight)
     used, highest = 0, extremes(offsets)[1]
-    spread = high_mean = math.nan
+    variance = spread = high_mean = math.nan
+    even_share = reciprocal(len(weight))
     for node in range(len(weight)):
         if weight[node] > 0.0:
-            own = spread_at(mixtures, replicate, row, node)
-            if own != spread:
-                spread = own
-                high_mean = mixtures.mean[replicate, row] * exp(min(highest + 2.0 * own, 200.0))
+            own = log_variance_at(mixtures, replicate, row, node)
+            if own != variance:
+                variance, spread = own, math.sqrt(own)
+                high_mean = mixtures.mean[replicate, row] * exp(min(highest + 2.0 * spread, 200.0))
             room = between(out, used, len(out.mean))
-            allowed = 0.5 * _TOLERANCE * (weight[node] + 1.0 / len(weight))
+            allowed = 0.5 * _TOLERANCE * (weight[node] + even_share)
             added = blur(room, high_mean, spread, dispersion[node] + extra, weight[node], allowed)
             for i in range(added):
                 room.mean[i] += offsets[node]

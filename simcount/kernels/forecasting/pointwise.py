@@ -10,9 +10,9 @@ from simcount.kernels.forecasting.blur import blurred_log_pmf
 from simcount.kernels.forecasting.expand import (
     capacity,
     expand,
+    log_variance_at,
     node_offsets,
     offsets_to_means,
-    spread_at,
 )
 from simcount.kernels.forecasting.parts import Components, Mixtures, between, new_components
 from simcount.kernels.forecasting.search import mixture_tails
@@ -37,7 +37,7 @@ def _log_pmfs(
         if blurred:
             for j in range(len(means)):
                 if weight[j] > 0.0:
-                    spread = max(spread_at(mixtures, replicate, row, j), 1e-12)
+                    spread = math.sqrt(max(log_variance_at(mixtures, replicate, row, j), 1e-24))
                     logs[j] = blurred_log_pmf(count, means[j], spread, dispersion[j] + extra)
         else:
             for j in range(len(means)):
@@ -101,14 +101,14 @@ def _variances(mixtures: Mixtures, out: Floats, padded: Floats, point: Floats) -
             center, extra = mixtures.mean[replicate, row], mixtures.row_dispersion[replicate, row]
             node_offsets(means, mixtures, replicate, row, point)
             offsets_to_means(padded, center)
-            variance, spread, blur, lift = 0.0, 0.0, 0.0, 1.0
+            variance, known, blur, lift = 0.0, 0.0, 0.0, 1.0
             for j in range(len(means)):
                 # A lognormal has mean e^(s^2 / 2) times its median, and variance e^(s^2) - 1
                 # times its squared mean.
-                own = spread_at(mixtures, replicate, row, j) if blurred else 0.0
-                if own != spread:
-                    spread, blur = own, math.expm1(min(own * own, 200.0))
-                    lift = math.sqrt(1.0 + blur)
+                own = log_variance_at(mixtures, replicate, row, j) if blurred else 0.0
+                if own != known:
+                    known, growth = own, math.expm1(min(0.5 * own, 100.0))
+                    lift, blur = 1.0 + growth, growth * (2.0 + growth)
                 mean = lift * means[j]
                 mixing = blur + (dispersion[j] + extra) * (1.0 + blur)
                 variance += weight[j] * (mean * (1.0 + mixing * mean) + (mean - center) ** 2)

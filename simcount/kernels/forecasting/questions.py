@@ -1,9 +1,11 @@
 """The questions that a survey answers."""
 
+import math
 from typing import NamedTuple
 
 from simcount.arrays import Floats
-from simcount.kernels.jit import formula
+from simcount.kernels.jit import formula, inlined
+from simcount.kernels.linalg import largest_magnitude
 
 
 class Survey(NamedTuple):
@@ -19,6 +21,15 @@ class Survey(NamedTuple):
     below: Floats
     at: Floats
     rps: Floats
+
+
+@inlined
+def any_open(answers: Floats, start: int, stop: int) -> bool:
+    """Whether any of these rows lacks an answer."""
+    lacking = False
+    for question in range(len(answers)):
+        lacking |= math.isnan(largest_magnitude(answers[question][start:stop]))
+    return lacking
 
 
 @formula

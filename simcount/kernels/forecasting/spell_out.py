@@ -21,7 +21,7 @@ from simcount.kernels.linalg import dot
 from simcount.kernels.vectors import WIDTH
 
 # A run ends once it has this many components, so that they stay in cache.
-_RUN = 2**14
+_RUN = 2**15
 # Unless speed matters most, a mixture that is walked no further than this stays exact.
 _EXACT_REACH = 64.0
 _FEW = 32

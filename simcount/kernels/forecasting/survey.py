@@ -4,9 +4,6 @@ Rows are walked from 0 where that is quick. Whatever the walk does not reach is 
 kernels that are compiled only once they are needed.
 """
 
-import numpy as np
-
-from simcount.arrays import Floats
 from simcount.kernels.forecasting.parts import Mixtures, is_single
 from simcount.kernels.forecasting.questions import Survey
 from simcount.kernels.forecasting.rps import HEAD, score_mixtures, score_rows
@@ -19,17 +16,13 @@ from simcount.kernels.forecasting.walk_mixtures import HORIZON, walk_mixtures
 from simcount.kernels.forecasting.walk_rows import walk_rows
 
 
-def _is_open(answers: Floats) -> bool:
-    return bool(np.isnan(answers.min(initial=0)))
-
-
 def _survey_rows(mixtures: Mixtures, out: Survey) -> None:
     mean = mixtures.mean.ravel()
     dispersion = (mixtures.dispersion + mixtures.row_dispersion).ravel()
-    walk_rows(mean, dispersion, out)
-    if _is_open(out.at):
+    counts_left, scores_left = walk_rows(mean, dispersion, out)
+    if counts_left:
         search_rows(mean, dispersion, out)
-    if _is_open(out.rps):
+    if scores_left:
         score_rows(mean, dispersion, out)
 
 
@@ -37,10 +30,10 @@ def _survey_mixtures(mixtures: Mixtures, out: Survey, quick: bool) -> None:
     spelt = new_spelt(mixtures)
     steps, table = new_steps(len(spelt.components.mean)), new_table(len(out.counts), HORIZON)
     for first, rows in runs(mixtures, spelt, quick):
-        walk_mixtures(spelt, first, rows, out, steps, table)
-        if _is_open(out.at[:, first : first + rows]):
+        counts_left, scores_left = walk_mixtures(spelt, first, rows, out, steps, table)
+        if counts_left:
             search_mixtures(spelt, first, rows, out, steps)
-        if _is_open(out.rps[:, first : first + rows]):
+        if scores_left:
             score_mixtures(spelt, first, rows, out, steps, table.cdf[: HEAD + 1])
 
 

@@ -96,20 +96,21 @@ def _score(table: Table, longest: int, observed: Vector) -> Vector:
 @routine
 def read_table(table: Table, longest: int, out: Survey) -> None:
     """Answer what the table can, and mark the rest NaN."""
-    place, asked, cdf, length = table.place, table.asked, table.cdf, load(table.length, 0)
+    place, asked, spare, length = table.place, table.asked, table.spare, load(table.length, 0)
     if len(out.rps):
-        store(table.spare, 0, _score(table, longest, load(asked, (len(asked) - 1) * WIDTH)))
+        store(spare, 0, _score(table, longest, load(asked, (len(asked) - 1) * WIDTH)))
         for i in range(WIDTH):
-            out.rps[0, place[i]] = table.spare[i]
+            out.rps[0, place[i]] = spare[i]
     for question in range(len(asked)):
-        counts, below, at = out.counts[question], out.below[question], out.at[question]
         if question < len(out.probability):
-            _locate(cdf, longest, asked, question)
+            _locate(table.cdf, longest, asked, question)
+            counts, found = out.counts[question], asked[question]
             for i in range(WIDTH):
-                counts[place[i]] = asked[question, i]
+                counts[place[i]] = found[i]
         count = load(asked, question * WIDTH)
-        store(table.spare, 0, where(count < length, count, repeated(len(cdf) - 2.0)))
+        store(spare, 0, where(count < length, count, repeated(len(table.cdf) - 2.0)))
+        below, at = out.below[question], out.at[question]
         for i in range(WIDTH):
-            k = np.uint64(np.int64(table.spare[i]))
-            reached = cdf[k + np.uint64(1), i]
-            below[place[i]], at[place[i]] = cdf[k, i], 1.0 if reached > 1.0 else reached
+            row, k = place[i], np.uint64(np.int64(spare[i]))
+            before, reached = table.cdf[k, i], table.cdf[k + np.uint64(1), i]
+            below[row], at[row] = before, 1.0 if reached > 1.0 else reached

@@ -6,7 +6,7 @@ import numpy as np
 
 from simcount.kernels.elementary import exp
 from simcount.kernels.forecasting.parts import Components, Spelt, between, in_whole_vectors
-from simcount.kernels.forecasting.questions import Survey
+from simcount.kernels.forecasting.questions import Survey, any_open
 from simcount.kernels.forecasting.table import Table, ask, read_table
 from simcount.kernels.forecasting.walk import (
     Steps,
@@ -44,8 +44,8 @@ def _safe_horizon(steps: Steps, tile: Components, start: int, stop: int) -> floa
 @kernel
 def walk_mixtures(
     spelt: Spelt, first: int, rows: int, out: Survey, steps: Steps, table: Table
-) -> None:
-    """Answer what is within a walk, and mark the rest NaN."""
+) -> tuple[bool, bool]:
+    """Answer what is within a walk, and mark the rest NaN. Says if counts are left, and scores."""
     for top in range(0, rows, WIDTH):
         lanes = min(WIDTH, rows - top)
         # Lanes to spare come first, so that the row's own answers overwrite theirs.
@@ -73,3 +73,4 @@ def walk_mixtures(
             for k in range(int(table.length[i]), longest):
                 table.cdf[np.uint64(k + 1), i] = 1.0
         read_table(table, longest, out)
+    return any_open(out.at, first, first + rows), any_open(out.rps, first, first + rows)

@@ -12,7 +12,7 @@ from simcount.kernels.forecasting.parts import (
     extent_of,
     in_whole_vectors,
 )
-from simcount.kernels.forecasting.questions import Survey
+from simcount.kernels.forecasting.questions import Survey, any_open
 from simcount.kernels.forecasting.table import Table, ask, new_table, read_table
 from simcount.kernels.forecasting.walk import Steps, begin, following, level_for_score, new_steps
 from simcount.kernels.jit import any_integer, inlined, kernel
@@ -88,7 +88,7 @@ def _walk(cdf: Floats, steps: Steps, start: int, level: Vector, reach: float, ho
 @kernel
 def _walk_rows(
     mean: Floats, dispersion: Floats, out: Survey, sorting: _Sorting, steps: Steps, table: Table
-) -> None:
+) -> tuple[bool, bool]:
     horizon = min(_STEPS_PER_SEARCH * len(out.counts), _HORIZON)
     for first in range(0, len(mean), _SORTED_AT_ONCE):
         rows = _sort(sorting, mean[first : first + _SORTED_AT_ONCE], dispersion[first:])
@@ -110,14 +110,16 @@ def _walk_rows(
             length = _walk(table.cdf, steps, start, where(far, 0.0, level), reach, horizon)
             store(table.length, 0, where(far, 0.0, repeated(float(length))))
             read_table(table, length, out)
+    start = any_integer(0)
+    return any_open(out.at, start, len(mean)), any_open(out.rps, start, len(mean))
 
 
-def walk_rows(mean: Floats, dispersion: Floats, out: Survey) -> None:
-    """Answer what is within a walk, and mark the rest NaN."""
+def walk_rows(mean: Floats, dispersion: Floats, out: Survey) -> tuple[bool, bool]:
+    """Answer what is within a walk, and mark the rest NaN. Says if counts are left, and scores."""
     key, order, ends = np.empty((3, _SORTED_AT_ONCE), np.int64)
     unsorted_extent, extent, *components = aligned_rows(5, _SORTED_AT_ONCE)
     rows = Components(*components)
     rows.weight[:] = 1
     sorting = _Sorting(key, order, ends, unsorted_extent, extent, rows)
     table = new_table(len(out.counts), _HORIZON)
-    _walk_rows(mean, dispersion, out, sorting, new_steps(_SORTED_AT_ONCE), table)
+    return _walk_rows(mean, dispersion, out, sorting, new_steps(_SORTED_AT_ONCE), table)

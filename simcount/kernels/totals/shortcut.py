@@ -43,4 +43,4 @@ def is_like_a_gamma(variance: float, skewness: float, kurtosis: float) -> bool:
 def quick_cdf(count: float, mean: float, sd: float, skewness: float) -> float:
     """By Wilson and Hilferty's cube root."""
     base = max(1.0 + 0.5 * skewness * (count + 0.5 - mean) / sd, 1e-100)
-    return normal_cdf(6.0 / skewness * (exp(log(base) / 3.0) - 1.0) + skewness / 6.0)
+    return normal_cdf(6.0 / skewness * (exp(log(base) * (1 / 3)) - 1.0) + skewness * (1 / 6))
