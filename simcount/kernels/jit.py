@@ -21,6 +21,7 @@ _INNER = _COMMON | {"no_cpython_wrapper": True, "pipeline_class": RoutineCompile
 _REORDER_SUMS = {"contract", "reassoc"}
 # A bare literal as an argument would make numba compile its callee again for that very value.
 any_integer = cast(Callable[[int], int], numba.int64)
+any_boolean = cast(Callable[[bool], bool], numba.boolean)
 
 
 def formula(function: Function) -> Function:

@@ -207,3 +207,15 @@ def test_the_score_of_a_heavy_tail_with_a_stray_draw(count):
     assert mixture.survey((), [count], rps=True).rps.item() == pytest.approx(
         ((cdf - (count <= support)) ** 2).sum(), rel=1e-4
     )
+
+
+def test_the_parts_of_a_mixture_are_within_a_hundredth_of_its_tolerance():
+    rng = np.random.default_rng(0)
+    mean, dispersion = 10 ** rng.uniform(3.1, 9, 4000), 10 ** rng.uniform(-7, 1.5, 4000)
+    sd = np.sqrt(1 / mean + dispersion)
+    counts = np.floor(mean * np.exp(np.minimum(sd, 3) * rng.normal(0, 3, 4000)))
+    twice = Mixture.of(mean[:, None], np.c_[dispersion, dispersion])
+    # scipy loses as much at these sizes, whereas one component is tested against mpmath.
+    once = Mixture.of(mean[:, None], dispersion[:, None])
+    exact = once.tails(counts[None, :, None])[0].ravel()
+    np.testing.assert_allclose(twice.cdf(counts[None, :, None]).ravel(), exact, atol=1e-8, rtol=0)

@@ -69,7 +69,7 @@ def _tails(
             spare, any_integer(0), expand(spare, mixtures, replicate, row, offsets)
         )
         offsets_to_means(components.mean, mixtures.mean[replicate, row])
-        out[0, i], out[1, i], _ = mixture_tails(components, counts[i], steps)
+        out[0, i], out[1, i], _ = mixture_tails(components, counts[i], steps, False)
 
 
 def _scratch(mixtures: Mixtures) -> tuple[Floats, Floats]:

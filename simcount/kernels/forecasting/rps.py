@@ -16,7 +16,7 @@ from simcount.kernels.forecasting.questions import Survey
 from simcount.kernels.forecasting.search import mixture_tails
 from simcount.kernels.forecasting.squared_tails import plus_squared_tails
 from simcount.kernels.forecasting.walk import Steps, begin, walk_mixture
-from simcount.kernels.jit import any_integer, formula, kernel, routine
+from simcount.kernels.jit import any_boolean, any_integer, formula, kernel, routine
 from simcount.kernels.tails import tails
 
 # A score that is left to quadrature still sums its first terms one by one.
@@ -33,7 +33,7 @@ def _shortfall(count: float, mass: float, mean: float, dispersion: float) -> flo
 def _distance_and_capped(components: Components, count: float, steps: Steps) -> tuple[float, float]:
     """E|Y - count| and E min(Y, count)."""
     mean, dispersion, _ = components
-    mixture_tails(components, count, steps)
+    mixture_tails(components, count, steps, any_boolean(False))
     distance = capped = 0.0
     for i in range(len(mean)):
         cdf, sf = steps.cdf[i], steps.sf[i]

@@ -16,7 +16,7 @@ from simcount.kernels.forecasting.parts import Components, Spelt, between
 from simcount.kernels.forecasting.questions import Survey, record
 from simcount.kernels.forecasting.rough import rough_quantile
 from simcount.kernels.forecasting.walk import Steps, following, set_rates
-from simcount.kernels.jit import inlined, kernel, routine
+from simcount.kernels.jit import any_boolean, inlined, kernel, routine
 from simcount.kernels.linalg import fill
 from simcount.kernels.tails import many_tails, tails
 
@@ -35,7 +35,9 @@ class Trial(NamedTuple):
 
 
 @routine
-def mixture_tails(components: Components, count: float, steps: Steps) -> tuple[float, float, float]:
+def mixture_tails(
+    components: Components, count: float, steps: Steps, rough: bool
+) -> tuple[float, float, float]:
     """P(Y <= count), P(Y > count) and P(Y = count).
 
     Leaves `steps` standing at the count, with each component's weighted share of all three.
@@ -45,7 +47,9 @@ def mixture_tails(components: Components, count: float, steps: Steps) -> tuple[f
         steps.cdf[0], steps.sf[0], steps.mass[0] = tails(count, mean[0], dispersion[0])
     else:
         fill(steps.rate[: len(mean)], count)
-        many_tails(steps.rate, mean, dispersion, steps.cdf, steps.sf, steps.mass, steps.lanes)
+        many_tails(
+            steps.rate, mean, dispersion, steps.cdf, steps.sf, steps.mass, steps.lanes, rough
+        )
     cdf = sf = probability = 0.0
     for i in range(len(mean)):
         steps.cdf[i] *= weight[i]
@@ -103,8 +107,9 @@ def refine(trial: Trial, target: float, number: int, steps: Steps, used: int) ->
 def _quantile(components: Components, target: float, steps: Steps) -> tuple[float, float, float]:
     """The smallest count whose cdf reaches the target, with the cdf and pmf there."""
     trial = Trial(rough_quantile(components, target, steps), 0.0, 0.0, -1.0, np.inf)
+    rough = min(target, 1.0 - target) > 1e-5
     for number in range(MOST_TRIALS):
-        cdf, _, mass = mixture_tails(components, trial.at, steps)
+        cdf, _, mass = mixture_tails(components, trial.at, steps, rough)
         trial = Trial(trial.at, cdf, mass, trial.low, trial.high)
         trial, done = refine(trial, target, number, steps, len(components.mean))
         if done:
@@ -112,11 +117,24 @@ def _quantile(components: Components, target: float, steps: Steps) -> tuple[floa
     return trial.at, trial.cdf, trial.mass
 
 
+@routine
+def _bulk(components: Components) -> tuple[float, float]:
+    """Beyond these counts no component has a chance of 1e-9, by Bernstein's inequality."""
+    low, high = np.inf, 0.0
+    for i in range(len(components.mean)):
+        mean = components.mean[i]
+        ratio = 1.0 + components.dispersion[i] * mean
+        spread = 6.5 * math.sqrt(mean * ratio)
+        low, high = min(low, mean - spread), max(high, mean + spread + 21.0 * ratio)
+    return low, high
+
+
 @kernel
 def search_mixtures(spelt: Spelt, first: int, rows: int, out: Survey, steps: Steps) -> None:
     """Answer the questions that a walk left open, but for the score."""
     for i in range(rows):
         components = between(spelt.components, spelt.start[i], spelt.stop[i])
+        low, high = _bulk(components)
         for question in range(len(out.counts)):
             where = question, first + i
             if not math.isnan(out.at[where]):
@@ -126,5 +144,7 @@ def search_mixtures(spelt: Spelt, first: int, rows: int, out: Survey, steps: Ste
                 count, cdf, mass = _quantile(components, target, steps)
             else:
                 count = out.counts[where]
-                cdf, _, mass = mixture_tails(components, count, steps)
+                cdf, mass = (0.0 if count < low else 1.0), 0.0
+                if low <= count <= high:
+                    cdf, _, mass = mixture_tails(components, count, steps, any_boolean(True))
             record(out, where, count, cdf, mass)

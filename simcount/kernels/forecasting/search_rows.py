@@ -55,7 +55,7 @@ def _search_tile(
             break
         for k in range(waiting):
             mean[k], dispersion[k] = means[lane[k]], dispersions[lane[k]]
-        many_tails(count, mean[:waiting], dispersion, steps.cdf, steps.sf, mass, steps.lanes)
+        many_tails(count, mean[:waiting], dispersion, steps.cdf, steps.sf, mass, steps.lanes, False)
         tried, waiting = waiting, 0
         for k in range(tried):
             i = lane[k]

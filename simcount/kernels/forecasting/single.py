@@ -20,7 +20,7 @@ def _log_pmfs(counts: Floats, mean: Floats, dispersion: Floats, out: Floats) -> 
 def _tails(counts: Floats, mean: Floats, dispersion: Floats, out: Floats, room: AnyArray) -> None:
     for question in range(len(counts)):
         cdf, sf, mass = out[0, question], out[1, question], out[2, 0]
-        many_tails(counts[question], mean, dispersion, cdf, sf, mass, room)
+        many_tails(counts[question], mean, dispersion, cdf, sf, mass, room, False)
 
 
 def log_pmfs(counts: Floats, mean: Floats, dispersion: Floats) -> Floats:

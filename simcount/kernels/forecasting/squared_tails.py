@@ -10,7 +10,7 @@ from simcount.kernels.forecasting.parts import Components
 from simcount.kernels.forecasting.rough import location
 from simcount.kernels.forecasting.search import mixture_tails
 from simcount.kernels.forecasting.walk import Steps
-from simcount.kernels.jit import routine
+from simcount.kernels.jit import any_boolean, routine
 from simcount.kernels.linalg import largest_magnitude
 
 _TOLERANCE = 2e-5
@@ -42,17 +42,17 @@ def _march(
 ) -> float:
     """The sum of x P(Y > origin + x)^2 over x = middle e^(j step), outwards until it settles."""
     growth, furthest = math.exp(step), largest_magnitude(components.mean)
-    area, x = 0.0, middle
+    area, x, rough = 0.0, middle, any_boolean(True)
     for _ in range(2000):
         x *= growth
-        sf = mixture_tails(components, origin + x, steps)[1]
+        sf = mixture_tails(components, origin + x, steps, rough)[1]
         area += x * sf * sf
         # A stray component can hold the tail level for a long way.
         if max(x, (furthest - x) / step) * sf * sf <= _TOLERANCE * min(area, middle):
             break
     x, rest = middle, 0.0
     for _ in range(2000):
-        cdf, sf, mass = mixture_tails(components, origin + x, steps)
+        cdf, sf, mass = mixture_tails(components, origin + x, steps, rough)
         area += x * sf * sf
         # The rest are geometric series, if the cdf goes on falling as the same power of x.
         fall = math.exp(min(step * x * abs(mass) / max(cdf, 1e-300), 100.0))
