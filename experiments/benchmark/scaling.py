@@ -16,15 +16,15 @@ from simcount.study import execute
 
 LOCAL = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 WORKLOADS = {
-    "200 rows": speed_study(replications=100_000),
-    "30 rows": speed_study(30, replications=300_000),
+    "200 rows": speed_study(replications=25_000),
+    "30 rows": speed_study(30, replications=100_000),
 }
 
 
 def on_a_cluster(config, workers):
     """Each lap starts its own, since even an idle cluster takes a share of the cores."""
     with LocalCluster(n_workers=workers, **LOCAL) as cluster, Client(cluster) as client:
-        simcount.run(config, client=client, replications=20_000)
+        simcount.run(config, client=client, replications=4000)
         return clock(partial(simcount.run, config, client=client))()
 
 
@@ -32,7 +32,7 @@ def speedups():
     for name, config in WORKLOADS.items():
         threads = {("threads", n): clock(partial(simcount.run, config, workers=n)) for n in (1, 2)}
         clusters = {("cluster", n): partial(on_a_cluster, config, n) for n in (1, 2)}
-        seconds = race(threads | clusters)
+        seconds = race(threads | clusters, 3)
         for what, faster, slower in (
             ("two threads over one", ("threads", 2), ("threads", 1)),
             ("two cluster workers over one", ("cluster", 2), ("cluster", 1)),
@@ -51,9 +51,9 @@ def spent(client):
 
 def task_costs():
     usual, costs = execute.CLUSTER_TASK_SECONDS, []
-    config = speed_study(statistics=None, replications=256 * 1000)
+    config = speed_study(statistics=None, replications=128 * 200)
     with SubprocessCluster(n_workers=2, **LOCAL) as cluster, Client(cluster) as client:
-        simcount.run(config, client=client, replications=5000)
+        simcount.run(config, client=client, replications=500)
         for length in (usual, 0.01):
             execute.CLUSTER_TASK_SECONDS, before = length, spent(client)
             simcount.run(config, client=client)
@@ -78,7 +78,7 @@ def growth():
             )
             return [work, f"{duration(seconds)}, {megabytes:,.0f} MB"]
 
-        for replicates in (10**4, 10**6, 10**7):
+        for replicates in (10**4, 10**5, 10**6):
             yield run(
                 f"{replicates:,} replicates of 30 rows", speed_study(30, replications=replicates)
             )

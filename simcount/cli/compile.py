@@ -11,6 +11,7 @@ import pandas as pd
 
 import simcount
 from simcount.kernels.cache import folder, prepare_folder
+from simcount.kernels.rehearsal import rehearse
 
 
 def _table() -> pd.DataFrame:
@@ -26,6 +27,7 @@ def _fits() -> None:
 
 
 def _forecasts() -> None:
+    rehearse()
     forecast = simcount.Forecast([1.0, 40.0], size=2)
     forecast.interval(), forecast.logpmf(3), forecast.sf(3), forecast.total().interval()
 
@@ -34,6 +36,8 @@ def _checks() -> None:
     simcount.check("y ~ x", _table(), models=["negbin"])
     forecast = simcount.fit("y ~ x", _table()).predict()
     forecast.logpmf(3), forecast.sf(3), forecast.variance
+    for procedure in ("draws", "calibrated"):
+        simcount.fit("y ~ x", _table()).predict(procedure=procedure).interval()
     simcount.assess(forecast, _table().y)
     simcount.assess(simcount.Forecast(forecast.mean), _table().y)
 
@@ -43,12 +47,20 @@ def _zero_parts() -> None:
     simcount.check("y ~ x", _table(), models=["nb1", "zero_inflated", "hurdle"])
 
 
+def _large_factors() -> None:
+    table = pd.concat([_table()] * 30, ignore_index=True)
+    table = table.assign(g=(table.index // 20).astype(str), y=table.y + 1)
+    simcount.check("y ~ x + g", table, models=["negbin"])
+    # A stray count makes a Newton step overshoot.
+    simcount.fit("y ~ x + g", table.assign(y=table.y.where(table.index > 0, 10**6)))
+
+
 def _random_intercepts() -> None:
     simcount.check("y ~ x + (1 | site)", _table())
 
 
 # A round's jobs share few kernels, and find those of the round before in the cache.
-ROUNDS = (_fits, _forecasts), (_zero_parts, _checks, _random_intercepts)
+ROUNDS = (_fits, _forecasts), (_zero_parts, _checks, _random_intercepts, _large_factors)
 
 
 def _run(job: Callable[[], None]) -> None:
