@@ -17,7 +17,7 @@ import simcount
 from simcount.statistics import STATISTICS
 
 sys.path.insert(0, str(Path(__file__).parent / "atlas"))
-from designs import design, log_uniform  # noqa: E402
+from designs import design, log_uniform
 
 PROCEDURES = ("plugin", "integrated", "integrated", "draws", "bootstrap", "calibrated", "conformal")
 MOST_VALUES = 20_000

@@ -10,6 +10,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 8
@@ -77,15 +78,19 @@ _teach(operator.ge, lambda builder, a, b: builder.fcmp_ordered(">=", a, b), comp
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array = signature.args[0]
-    start = context.make_array(array)(context, builder, arguments[0]).data
-    vector = context.get_value_type(_vector_of(array.dtype))
-    return builder.bitcast(builder.gep(start, [arguments[1]]), vector.as_pointer())
+    kind, start = signature.args[0], arguments[1]
+    assert kind.layout == "C"
+    array, vector = context.make_array(kind)(context, builder, arguments[0]), _vector_of(kind.dtype)
+    if context.enable_boundscheck:
+        for index in (start, builder.add(start, start.type(vector.width - 1))):
+            cgutils.do_boundscheck(context, builder, index, array.nitems)
+    pointer = context.get_value_type(vector).as_pointer()
+    return builder.bitcast(builder.gep(array.data, [start]), pointer)
 
 
 @intrinsic
 def load(typing_context: Any, array: Any, start: Any) -> Any:
-    """The vector at array.flat[start]. The array is contiguous, and nothing checks its end."""
+    """The vector at array.flat[start]."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=4)

@@ -29,7 +29,7 @@ for _order in range(1, _MOST_ORDER + 1):
     _CHEBYSHEV[_order, :_order] = np.cos(np.outer(_angles, np.arange(_MOST_ORDER)))
 
 
-class Grid(NamedTuple):
+class ChebyshevGrid(NamedTuple):
     by_ratio: AnyArray  # each node's weight times the Chebyshev polynomials of its log ratio
     dispersions: Floats  # at the grid's points
     largest_mean: Floats  # one value: the mean at which the variance ratio is taken
@@ -48,11 +48,11 @@ def _singles(rows: int, length: int) -> AnyArray:
     return block
 
 
-def new_grid(nodes: int) -> Grid:
+def new_grid(nodes: int) -> ChebyshevGrid:
     most = _MOST_ORDER
     doubled, even, odd = _singles(3, _TILE)
     moments, series = np.zeros((most + 1, most)), np.empty(most)
-    return Grid(
+    return ChebyshevGrid(
         _singles(most, nodes), np.empty(most), np.empty(1), doubled, even, odd, moments, series
     )
 
@@ -71,7 +71,9 @@ def _order_needed(half_width: float, sharpness: float) -> int:
 
 
 @routine
-def grid_dispersions(grid: Grid, mixtures: Mixtures, replicate: int, log_ratio: Floats) -> int:
+def grid_dispersions(
+    grid: ChebyshevGrid, mixtures: Mixtures, replicate: int, log_ratio: Floats
+) -> int:
     """Lay out the axis that all of a replicate's rows share. Returns its number of points."""
     weight, dispersion = mixtures.weight[replicate], mixtures.dispersion[replicate]
     grid.largest_mean[0] = largest_mean = max(largest_magnitude(mixtures.mean[replicate]), 1.0)
@@ -95,7 +97,7 @@ def grid_dispersions(grid: Grid, mixtures: Mixtures, replicate: int, log_ratio: 
 
 
 @inlined
-def _polynomials(grid: Grid, i: int, degree: int) -> tuple[Vector, Vector]:
+def _polynomials(grid: ChebyshevGrid, i: int, degree: int) -> tuple[Vector, Vector]:
     """Bring a vector of nodes up to this degree and the next."""
     doubled = load(grid.doubled, i)
     even, odd = repeated(np.float32(1.0)), doubled * 0.5
@@ -108,7 +110,7 @@ def _polynomials(grid: Grid, i: int, degree: int) -> tuple[Vector, Vector]:
 
 
 @inlined
-def _add_moments(grid: Grid, start: int, nodes: int, ratios: int, degree: int) -> None:
+def _add_moments(grid: ChebyshevGrid, start: int, nodes: int, ratios: int, degree: int) -> None:
     """One tile's share of two degrees of the log mean. The log ratio's first degree goes with
     finding them, and the rest in pairs."""
     by_ratio, moments = grid.by_ratio, grid.moments
@@ -138,7 +140,7 @@ def _add_moments(grid: Grid, start: int, nodes: int, ratios: int, degree: int) -
 
 @inlined
 def _take_moments(
-    grid: Grid, offsets: Floats, middle: float, half_width: float, ratios: int, means: int
+    grid: ChebyshevGrid, offsets: Floats, middle: float, half_width: float, ratios: int, means: int
 ) -> None:
     doubled = grid.doubled
     for ratio in range(ratios):
@@ -154,7 +156,9 @@ def _take_moments(
 
 
 @routine
-def compress(out: Components, offsets: Floats, mean: float, ratios: int, grid: Grid) -> int:
+def compress(
+    out: Components, offsets: Floats, mean: float, ratios: int, grid: ChebyshevGrid
+) -> int:
     """Write a row's grid, its means as offsets of the log mean, if that halves its components.
 
     Returns how many were written.

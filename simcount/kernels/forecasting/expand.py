@@ -4,8 +4,8 @@ import math
 
 from simcount.arrays import Floats
 from simcount.kernels.elementary import exp, log, reciprocal
-from simcount.kernels.forecasting.blur import MOST_NODES, blur
 from simcount.kernels.forecasting.parts import LARGEST_MEAN, Components, Mixtures, between
+from simcount.kernels.forecasting.quadrature import MOST_NODES, place_components
 from simcount.kernels.jit import formula, inlined, routine
 from simcount.kernels.linalg import combine, extremes
 from simcount.kernels.vectors import WIDTH
@@ -83,7 +83,9 @@ def expand(out: Components, mixtures: Mixtures, replicate: int, row: int, offset
                 high_mean = mixtures.mean[replicate, row] * exp(min(highest + 2.0 * spread, 200.0))
             room = between(out, used, len(out.mean))
             allowed = 0.5 * _TOLERANCE * (weight[node] + even_share)
-            added = blur(room, high_mean, spread, dispersion[node] + extra, weight[node], allowed)
+            added = place_components(
+                room, high_mean, spread, dispersion[node] + extra, weight[node], allowed
+            )
             for i in range(added):
                 room.mean[i] += offsets[node]
             if spread > _WIDE_SPREAD and mixtures.mean[replicate, row] > _NEGLIGIBLE_MEAN:

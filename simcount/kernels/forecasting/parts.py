@@ -40,7 +40,7 @@ def new_components(capacity: int) -> Components:
     return Components(*aligned_rows(3, capacity))
 
 
-class Spelt(NamedTuple):
+class RowComponents(NamedTuple):
     """The components of a run of rows, one row's after another's. Each row's are padded to whole
     vectors by components without weight."""
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from simcount.arrays import Floats, Ints, dense
 from simcount.kernels.elementary import exp, log
-from simcount.kernels.forecasting.blur import blurred_log_pmf
 from simcount.kernels.forecasting.expand import (
     capacity,
     expand,
@@ -15,6 +14,7 @@ from simcount.kernels.forecasting.expand import (
     offsets_to_means,
 )
 from simcount.kernels.forecasting.parts import Components, Mixtures, between, new_components
+from simcount.kernels.forecasting.quadrature import integrated_log_pmf
 from simcount.kernels.forecasting.search import mixture_tails
 from simcount.kernels.forecasting.walk import Steps, new_steps
 from simcount.kernels.jit import any_integer, kernel
@@ -30,15 +30,15 @@ def _log_pmfs(
         replicate, row = divmod(places[i], mixtures.mean.shape[1])
         weight, dispersion = mixtures.weight[replicate], mixtures.dispersion[replicate]
         count, extra = counts[i], mixtures.row_dispersion[replicate, row]
-        blurred = mixtures.spread.shape[1] > 0
+        has_spread = mixtures.spread.shape[1] > 0
         node_offsets(means, mixtures, replicate, row, point)
         offsets_to_means(means, mixtures.mean[replicate, row])
         logs = means
-        if blurred:
+        if has_spread:
             for j in range(len(means)):
                 if weight[j] > 0.0:
                     spread = math.sqrt(max(log_variance_at(mixtures, replicate, row, j), 1e-24))
-                    logs[j] = blurred_log_pmf(count, means[j], spread, dispersion[j] + extra)
+                    logs[j] = integrated_log_pmf(count, means[j], spread, dispersion[j] + extra)
         else:
             for j in range(len(means)):
                 logs[j] = log_pmf(count, means[j], dispersion[j] + extra)
@@ -94,23 +94,23 @@ def both_tails(mixtures: Mixtures, places: Ints, counts: Floats) -> Floats:
 
 @kernel
 def _variances(mixtures: Mixtures, out: Floats, padded: Floats, point: Floats) -> None:
-    blurred, means = mixtures.spread.shape[1] > 0, padded[: mixtures.weight.shape[1]]
+    has_spread, means = mixtures.spread.shape[1] > 0, padded[: mixtures.weight.shape[1]]
     for replicate in range(len(out)):
         weight, dispersion = mixtures.weight[replicate], mixtures.dispersion[replicate]
         for row in range(out.shape[1]):
             center, extra = mixtures.mean[replicate, row], mixtures.row_dispersion[replicate, row]
             node_offsets(means, mixtures, replicate, row, point)
             offsets_to_means(padded, center)
-            variance, known, blur, lift = 0.0, 0.0, 0.0, 1.0
+            variance, known, excess, lift = 0.0, 0.0, 0.0, 1.0
             for j in range(len(means)):
                 # A lognormal has mean e^(s^2 / 2) times its median, and variance e^(s^2) - 1
                 # times its squared mean.
-                own = log_variance_at(mixtures, replicate, row, j) if blurred else 0.0
+                own = log_variance_at(mixtures, replicate, row, j) if has_spread else 0.0
                 if own != known:
                     known, growth = own, math.expm1(min(0.5 * own, 100.0))
-                    lift, blur = 1.0 + growth, growth * (2.0 + growth)
+                    lift, excess = 1.0 + growth, growth * (2.0 + growth)
                 mean = lift * means[j]
-                mixing = blur + (dispersion[j] + extra) * (1.0 + blur)
+                mixing = excess + (dispersion[j] + extra) * (1.0 + excess)
                 variance += weight[j] * (mean * (1.0 + mixing * mean) + (mean - center) ** 2)
             out[replicate, row] = variance
 

@@ -11,7 +11,7 @@ from simcount.kernels.forecasting.mean_difference import (
     half_mean_difference,
     less_half_mean_difference,
 )
-from simcount.kernels.forecasting.parts import Components, Spelt, between, in_whole_vectors
+from simcount.kernels.forecasting.parts import Components, RowComponents, between, in_whole_vectors
 from simcount.kernels.forecasting.questions import Survey
 from simcount.kernels.forecasting.search import mixture_tails
 from simcount.kernels.forecasting.squared_tails import plus_squared_tails
@@ -57,20 +57,20 @@ def score_rows(mean: Floats, dispersion: Floats, out: Survey) -> None:
 
 @kernel
 def score_mixtures(
-    spelt: Spelt, first: int, rows: int, out: Survey, steps: Steps, head: Floats
+    run: RowComponents, first: int, rows: int, out: Survey, steps: Steps, head: Floats
 ) -> None:
     """The same for mixtures. `head` is room for a table of the first cdf values."""
     zero = any_integer(0)
     for i in range(rows):
         if not math.isnan(out.rps[0, first + i]):
             continue
-        start, stop, count = spelt.start[i], spelt.stop[i], out.counts[-1, first + i]
-        components = between(spelt.components, start, stop)
+        start, stop, count = run.start[i], run.stop[i], out.counts[-1, first + i]
+        components = between(run.components, start, stop)
         distance, capped = _distance_and_capped(components, count, steps)
         score = less_half_mean_difference(distance, components, steps)
         if math.isnan(score):
             padded = in_whole_vectors(stop - start)
-            begin(steps, between(spelt.components, start, start + padded))
+            begin(steps, between(run.components, start, start + padded))
             walk_mixture(head, zero, steps, zero, padded, 0.0, math.inf)
             score = plus_squared_tails(components, head, count - 2.0 * capped, steps)
         out.rps[0, first + i] = score

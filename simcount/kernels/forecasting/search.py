@@ -12,7 +12,7 @@ from simcount.kernels.forecasting.bracket import (
     next_trial,
     with_tie_allowance,
 )
-from simcount.kernels.forecasting.parts import Components, Spelt, between
+from simcount.kernels.forecasting.parts import Components, RowComponents, between
 from simcount.kernels.forecasting.questions import Survey, record
 from simcount.kernels.forecasting.rough import rough_quantile
 from simcount.kernels.forecasting.walk import Steps, following, set_rates
@@ -130,10 +130,10 @@ def _bulk(components: Components) -> tuple[float, float]:
 
 
 @kernel
-def search_mixtures(spelt: Spelt, first: int, rows: int, out: Survey, steps: Steps) -> None:
+def search_mixtures(run: RowComponents, first: int, rows: int, out: Survey, steps: Steps) -> None:
     """Answer the questions that a walk left open, but for the score."""
     for i in range(rows):
-        components = between(spelt.components, spelt.start[i], spelt.stop[i])
+        components = between(run.components, run.start[i], run.stop[i])
         low, high = _bulk(components)
         for question in range(len(out.counts)):
             where = question, first + i

@@ -6,11 +6,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from simcount.arrays import Floats, aligned
-from simcount.kernels.forecasting.compress import Grid, compress, grid_dispersions, new_grid
+from simcount.kernels.forecasting.compress import (
+    ChebyshevGrid,
+    compress,
+    grid_dispersions,
+    new_grid,
+)
 from simcount.kernels.forecasting.expand import capacity, expand, node_offsets, offsets_to_means
 from simcount.kernels.forecasting.parts import (
     Mixtures,
-    Spelt,
+    RowComponents,
     between,
     extent_of,
     in_whole_vectors,
@@ -32,10 +37,10 @@ def _spell_out(
     mixtures: Mixtures,
     first: int,
     exact_reach: float,
-    out: Spelt,
+    out: RowComponents,
     offsets: Floats,
     point: Floats,
-    grid: Grid | None,
+    grid: ChebyshevGrid | None,
 ) -> int:
     replicate, row = divmod(first, mixtures.mean.shape[1])
     start = rows = ratios = 0
@@ -68,15 +73,15 @@ def _spell_out(
     return rows
 
 
-def new_spelt(mixtures: Mixtures) -> Spelt:
+def new_row_components(mixtures: Mixtures) -> RowComponents:
     each = WIDTH * math.ceil(capacity(mixtures) / WIDTH)
     rows = min(mixtures.mean.size, _RUN // WIDTH)
     start, stop = np.empty((2, rows), np.int64)
     components = new_components(min(rows * each, _RUN + each))
-    return Spelt(components, start, stop, *np.empty((2, rows)))
+    return RowComponents(components, start, stop, *np.empty((2, rows)))
 
 
-def runs(mixtures: Mixtures, out: Spelt, quick: bool) -> Iterator[tuple[int, int]]:
+def runs(mixtures: Mixtures, out: RowComponents, quick: bool) -> Iterator[tuple[int, int]]:
     """Fill `out` with each run in turn, and yield its first row and its number of rows. Rows are
     counted on through the replicates."""
     _, terms, nodes = mixtures.shift.shape

@@ -9,7 +9,7 @@ from simcount.kernels.forecasting.questions import Survey
 from simcount.kernels.forecasting.rps import HEAD, score_mixtures, score_rows
 from simcount.kernels.forecasting.search import search_mixtures
 from simcount.kernels.forecasting.search_rows import search_rows
-from simcount.kernels.forecasting.spell_out import new_spelt, runs
+from simcount.kernels.forecasting.spell_out import new_row_components, runs
 from simcount.kernels.forecasting.table import new_table
 from simcount.kernels.forecasting.walk import new_steps
 from simcount.kernels.forecasting.walk_mixtures import HORIZON, walk_mixtures
@@ -27,14 +27,14 @@ def _survey_rows(mixtures: Mixtures, out: Survey) -> None:
 
 
 def _survey_mixtures(mixtures: Mixtures, out: Survey, quick: bool) -> None:
-    spelt = new_spelt(mixtures)
-    steps, table = new_steps(len(spelt.components.mean)), new_table(len(out.counts), HORIZON)
-    for first, rows in runs(mixtures, spelt, quick):
-        counts_left, scores_left = walk_mixtures(spelt, first, rows, out, steps, table)
+    run = new_row_components(mixtures)
+    steps, table = new_steps(len(run.components.mean)), new_table(len(out.counts), HORIZON)
+    for first, rows in runs(mixtures, run, quick):
+        counts_left, scores_left = walk_mixtures(run, first, rows, out, steps, table)
         if counts_left:
-            search_mixtures(spelt, first, rows, out, steps)
+            search_mixtures(run, first, rows, out, steps)
         if scores_left:
-            score_mixtures(spelt, first, rows, out, steps, table.cdf[: HEAD + 1])
+            score_mixtures(run, first, rows, out, steps, table.cdf[: HEAD + 1])
 
 
 def survey(mixtures: Mixtures, out: Survey, quick: bool) -> None:

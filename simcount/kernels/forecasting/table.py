@@ -14,7 +14,7 @@ from simcount.kernels.vectors import WIDTH, Vector, any_lane, load, repeated, st
 _SCANNED = 96
 
 
-class Table(NamedTuple):
+class CdfTable(NamedTuple):
     """Each lane is one row of a survey."""
 
     place: AnyArray  # the lane's row. Unsigned, which spares a test for negative indices.
@@ -28,16 +28,16 @@ class Table(NamedTuple):
     cdf: Floats
 
 
-def new_table(questions: int, horizon: int) -> Table:
+def new_table(questions: int, horizon: int) -> CdfTable:
     cdf = aligned(horizon + 3, WIDTH)
     cdf[0], cdf[-2:] = 0, np.nan
     level, reach, settled, length, spare = aligned_rows(5, WIDTH)
     place, asked = np.empty(WIDTH, np.uint64), aligned(questions, WIDTH)
-    return Table(place, asked, level, reach, settled, length, spare, cdf)
+    return CdfTable(place, asked, level, reach, settled, length, spare, cdf)
 
 
 @inlined
-def ask(table: Table, out: Survey, furthest: float) -> None:
+def ask(table: CdfTable, out: Survey, furthest: float) -> None:
     """Fetch the lanes' questions, and find how far they need the table to go."""
     place, asked = table.place, table.asked
     for question in range(len(asked)):
@@ -78,7 +78,7 @@ def _locate(cdf: Floats, longest: int, asked: Floats, question: int) -> None:
 
 
 @inlined
-def _score(table: Table, longest: int, observed: Vector) -> Vector:
+def _score(table: CdfTable, longest: int, observed: Vector) -> Vector:
     """Each lane stops where its own sum is settled, so its neighbours do not affect it."""
     settled, length = load(table.settled, 0), load(table.length, 0)
     score = reached = repeated(0.0)
@@ -94,7 +94,7 @@ def _score(table: Table, longest: int, observed: Vector) -> Vector:
 
 
 @routine
-def read_table(table: Table, longest: int, out: Survey) -> None:
+def read_table(table: CdfTable, longest: int, out: Survey) -> None:
     """Answer what the table can, and mark the rest NaN."""
     place, asked, spare, length = table.place, table.asked, table.spare, load(table.length, 0)
     if len(out.rps):

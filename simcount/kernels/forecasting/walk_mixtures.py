@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from simcount.kernels.elementary import exp
-from simcount.kernels.forecasting.parts import Components, Spelt, between, in_whole_vectors
+from simcount.kernels.forecasting.parts import Components, RowComponents, between, in_whole_vectors
 from simcount.kernels.forecasting.questions import Survey, any_open
-from simcount.kernels.forecasting.table import Table, ask, read_table
+from simcount.kernels.forecasting.table import CdfTable, ask, read_table
 from simcount.kernels.forecasting.walk import (
     Steps,
     begin,
@@ -43,7 +43,7 @@ def _safe_horizon(steps: Steps, tile: Components, start: int, stop: int) -> floa
 
 @kernel
 def walk_mixtures(
-    spelt: Spelt, first: int, rows: int, out: Survey, steps: Steps, table: Table
+    run: RowComponents, first: int, rows: int, out: Survey, steps: Steps, table: CdfTable
 ) -> tuple[bool, bool]:
     """Answer what is within a walk, and mark the rest NaN. Says if counts are left, and scores."""
     for top in range(0, rows, WIDTH):
@@ -52,18 +52,18 @@ def walk_mixtures(
         for i in range(WIDTH):
             table.place[i], table.length[i] = first + top + max(i - (WIDTH - lanes), 0), 0.0
         ask(table, out, float(HORIZON))
-        origin = spelt.start[top]
-        tile = between(spelt.components, origin, in_whole_vectors(spelt.stop[top + lanes - 1]))
+        origin = run.start[top]
+        tile = between(run.components, origin, in_whole_vectors(run.stop[top + lanes - 1]))
         begin(steps, tile)
         longest = 0
         for i in range(WIDTH - lanes, WIDTH):
             row = top + i - (WIDTH - lanes)
-            start, stop = spelt.start[row] - origin, in_whole_vectors(spelt.stop[row] - origin)
-            horizon, extent = _safe_horizon(steps, tile, start, stop), spelt.extent[row]
+            start, stop = run.start[row] - origin, in_whole_vectors(run.stop[row] - origin)
+            horizon, extent = _safe_horizon(steps, tile, start, stop), run.extent[row]
             if extent > min(horizon, _FURTHEST_EXTENT):
                 horizon = _HEAD
             level, table.settled[i] = table.level[i], np.inf
-            if len(out.rps) and extent * (1.0 + spelt.typical[row]) < _SCORED_BY_WALKING:
+            if len(out.rps) and extent * (1.0 + run.typical[row]) < _SCORED_BY_WALKING:
                 table.settled[i] = level_for_score(mass_between(steps, start, stop), 1e-4)
                 level = max(level, table.settled[i])
             cdf = table.cdf[: int(horizon) + 1]

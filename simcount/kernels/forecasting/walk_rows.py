@@ -13,7 +13,7 @@ from simcount.kernels.forecasting.parts import (
     in_whole_vectors,
 )
 from simcount.kernels.forecasting.questions import Survey, any_open
-from simcount.kernels.forecasting.table import Table, ask, new_table, read_table
+from simcount.kernels.forecasting.table import CdfTable, ask, new_table, read_table
 from simcount.kernels.forecasting.walk import Steps, begin, following, level_for_score, new_steps
 from simcount.kernels.jit import any_integer, inlined, kernel
 from simcount.kernels.vectors import (
@@ -87,7 +87,7 @@ def _walk(cdf: Floats, steps: Steps, start: int, level: Vector, reach: float, ho
 
 @kernel
 def _walk_rows(
-    mean: Floats, dispersion: Floats, out: Survey, sorting: _Sorting, steps: Steps, table: Table
+    mean: Floats, dispersion: Floats, out: Survey, sorting: _Sorting, steps: Steps, table: CdfTable
 ) -> tuple[bool, bool]:
     horizon = min(_STEPS_PER_SEARCH * len(out.counts), _HORIZON)
     for first in range(0, len(mean), _SORTED_AT_ONCE):

@@ -62,7 +62,7 @@ def _trapezoid(
 
 
 @inlined
-def blur(
+def place_components(
     out: Components,
     high_mean: float,
     spread: float,
@@ -92,7 +92,7 @@ def blur(
 
 
 @routine
-def blurred_log_pmf(count: float, mean: float, spread: float, dispersion: float) -> float:
+def integrated_log_pmf(count: float, mean: float, spread: float, dispersion: float) -> float:
     """log P(Y = count), from nodes placed where the integrand peaks, so it holds in far tails."""
     prior = 1.0 / (spread * spread)
     precision = (count + 0.5) / (1.0 + dispersion * (count + 0.5))
