@@ -220,17 +220,28 @@ class Coded(StandsIn):
             np.add.at(out, (block[has], codes[has]), (weight * entries)[has])
         return out
 
+    def _following(self, recipe: Floats | None) -> Callable[[slice, Floats], Floats]:
+        """What replaces a tile by recipe @ x, for a recipe of (dense columns, terms)."""
+        if recipe is None:
+            return lambda _, tile: tile
+        plain = recipe[:, self.layout.numbers]
+        if np.count_nonzero(plain) < np.count_nonzero(recipe):
+            return self.combinations(recipe)
+        # BLAS is faster, where no coded column takes part.
+        return lambda _, tile: plain @ tile
+
     def normal_equations(self, weigh: Weigher, recipe: Floats | None) -> tuple[Arrow, Floats]:
         """The sums of weight * x x' and of score * x, in one pass.
 
-        Both are taken after any recipe has been applied to the dense columns.
+        Both are taken after any recipe has replaced the dense columns.
         """
         layout, count = self.layout, len(self.numbers)
         arrow, sums = np.zeros((layout.terms, len(layout.rest) + 1)), np.zeros(layout.terms)
         corner, plain, room = np.zeros((count, count)), np.zeros(count), np.empty(_VALUES_AT_ONCE)
+        replaced = self._following(recipe)
         for rows, tile in self.tiles():
             weight, score = weigh(rows, tile)
-            tile = tile if recipe is None else recipe @ tile
+            tile = replaced(rows, tile)
             add_gram(arrow, weight, tile, layout.edge, self.codes, self.values, rows.start, room)
             add_sums(sums[None], score[None], self.codes, self.values, rows.start)
             matrix, vector = _products(tile, weight, score)
@@ -252,9 +263,9 @@ class Coded(StandsIn):
         layout, batch = self.layout, matrix.values.shape[:-2]
         arrows = dense(matrix.values).reshape(-1, *matrix.values.shape[-2:])
         corners = arrows[:, layout.numbers, : len(self.numbers)]
-        out = np.empty((len(arrows), self.rows))
+        out, replaced = np.empty((len(arrows), self.rows)), self._following(recipe)
         for rows, tile in self.tiles():
-            tile = tile if recipe is None else recipe @ tile
+            tile = replaced(rows, tile)
             for target, arrow, corner in zip(out, arrows, corners, strict=True):
                 target[rows] = np.einsum("ti,ti->i", corner @ tile, tile)
                 add_quadratic(target, arrow, tile, layout.edge, self.codes, self.values, rows.start)

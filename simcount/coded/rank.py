@@ -14,16 +14,29 @@ _LEAST_PIVOT, _ROUNDING = 1e-12, 1e-9
 WELL_CONDITIONED = 1e-8
 
 
+def _constant(x: Coded, rows: Bools) -> Floats:
+    """Coefficients of coded columns that give 1 in these rows, as under `0 + g`, or else all 0."""
+    coef = np.zeros(x.layout.terms)
+    for block, entries in zip(x.codes[:, rows], x.entries[:, rows], strict=True):
+        if (block >= 0).all() and (entries == 1).all():
+            coef[block] = 1
+            break
+    return coef
+
+
 def _orthonormal_recipe(x: Coded, weight: Floats) -> Floats:
     """What makes the dense columns orthonormal where weight > 0, and dependent ones 0.
 
-    Cross-products of raw years and their powers would otherwise lose all their digits.
+    Cross-products of raw years and their powers would otherwise lose all their digits. They
+    nearly add up to a constant, so any that the codes hold is taken out of them first.
     """
-    count = len(x.numbers)
-    numbers = dense(x.numbers).reshape(count, x.rows)
-    recipe, norms = np.empty((count, count)), np.empty(count)
-    orthonormalize(numbers, dense(weight), np.empty(numbers.shape), recipe, norms)
-    return recipe * (norms > 0)[:, None]
+    constant = _constant(x, weight > 0)
+    columns = dense([constant @ x, *x.numbers])
+    steps, norms = np.empty((len(columns), len(columns))), np.empty(len(columns))
+    orthonormalize(columns, dense(weight), np.empty(columns.shape), steps, norms)
+    recipe = steps[1:, :1] * constant
+    recipe[:, x.layout.numbers] = steps[1:, 1:]
+    return recipe * (norms[1:, None] > 0)
 
 
 def spanning_root(x: Coded, weight: Floats) -> Root:

@@ -32,19 +32,24 @@ def _inverse_factor(matrix: Floats, lengths: Floats, least: float) -> Floats:
     return factor
 
 
+def _unchanged(layout: Layout) -> Floats:
+    """The recipe that leaves each dense column as it is."""
+    return 1.0 * (layout.numbers[:, None] == np.arange(layout.terms))
+
+
 @dataclass(frozen=True, eq=False)
 class Root(StandsIn):
     """Stands in for R, of (fits, terms, terms), where R'R is the inverse of an arrow.
 
-    It takes a vector's levels a and rest z to scale * a and factor @ z + mixing' a, once the recipe
-    has been applied to its dense columns.
+    It takes a vector's levels a and rest z to scale * a and factor @ z + mixing' a, once its dense
+    entries have been replaced by recipe @ vector.
     """
 
     layout: Layout
     scale: Floats  # (fits, levels)
     mixing: Floats  # (fits, levels, rest)
     factor: Floats  # (fits, rest, rest)
-    recipe: Floats  # (fits, numbers, numbers)
+    recipe: Floats  # (fits, numbers, terms)
     transposed: bool = False
 
     @classmethod
@@ -59,13 +64,13 @@ class Root(StandsIn):
         scaled = border * scale[:, None]
         factor = _inverse_factor(corner - scaled.T @ scaled, np.sqrt(corner.diagonal()), least)
         mixing = -(scaled * scale[:, None]) @ factor.T
-        recipe = np.eye(len(matrix.layout.numbers)) if recipe is None else recipe
+        recipe = _unchanged(matrix.layout) if recipe is None else recipe
         return cls(matrix.layout, scale[None], mixing[None], factor[None], recipe[None])
 
     @classmethod
     def unknown(cls, layout: Layout, fits: int) -> "Root":
         levels, rest, numbers = len(layout.levels), len(layout.rest), len(layout.numbers)
-        shapes = (levels,), (levels, rest), (rest, rest), (numbers, numbers)
+        shapes = (levels,), (levels, rest), (rest, rest), (numbers, layout.terms)
         scale, mixing, factor, recipe = (np.full((fits, *shape), np.nan) for shape in shapes)
         return cls(layout, scale, mixing, factor, recipe)
 
@@ -77,7 +82,7 @@ class Root(StandsIn):
     def own_recipe(self) -> Floats | None:
         """Of its one fit, if it changes anything."""
         (recipe,) = self.recipe
-        return None if np.array_equal(recipe, np.eye(len(recipe))) else recipe
+        return None if np.array_equal(recipe, _unchanged(self.layout)) else recipe
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -87,11 +92,11 @@ class Root(StandsIn):
         return len(self.scale)
 
     def pivots(self) -> Floats:
-        """The diagonal of R, which is triangular once the levels come first."""
+        """The diagonals of R's triangular factors, multiplied. Their product is its determinant."""
         out = np.empty(self.shape[:2])
         out[:, self.layout.levels] = self.scale
         out[:, self.layout.rest] = np.einsum("rii->ri", self.factor)
-        out[:, self.layout.numbers] *= np.einsum("rii->ri", self.recipe)
+        out[:, self.layout.numbers] *= np.einsum("rii->ri", self.recipe[..., self.layout.numbers])
         return out
 
     def _rows_of_the_rest(self) -> Floats:
@@ -99,7 +104,8 @@ class Root(StandsIn):
         layout, count = self.layout, len(self.layout.numbers)
         rows = np.empty((len(self), len(layout.rest), layout.terms))
         rows[..., layout.levels], rows[..., layout.rest] = self.mixing.mT, self.factor
-        rows[..., layout.numbers] = self.factor[..., :count] @ self.recipe
+        rows[..., layout.numbers] = 0
+        rows += self.factor[..., :count] @ self.recipe
         return rows
 
     def variances(self) -> Floats:
@@ -156,13 +162,14 @@ class Root(StandsIn):
         layout = self.layout
         out = np.broadcast_to(vectors, (len(self), *vectors.shape[-2:])).copy()
         if not self.transposed:
-            out[:, layout.numbers] = self.recipe @ out[:, layout.numbers]
+            out[:, layout.numbers] = self.recipe @ out
             return self.after_recipe(out)
         levels, rest = out[:, layout.levels], out[:, layout.rest]
         out[:, layout.levels] = self.scale[..., None] * levels + self.mixing @ rest
         out[:, layout.rest] = self.factor.mT @ rest
-        out[:, layout.numbers] = self.recipe.mT @ out[:, layout.numbers]
-        return out
+        through_recipe = self.recipe.mT @ out[:, layout.numbers]
+        out[:, layout.numbers] = 0
+        return out + through_recipe
 
     def __rmatmul__(self, vectors: Floats) -> Floats:
         return (self.swapaxes(1, 2) @ vectors.mT).mT

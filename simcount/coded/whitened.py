@@ -88,10 +88,11 @@ class Whitened(StandsIn):
 def _lengths_under(root: Floats, x: Coded) -> Floats:
     """Squared. The dense columns are made orthonormal under the root, to keep their digits."""
     layout = x.layout
-    columns = root[0][:, layout.rest]
-    count = len(layout.numbers)
-    columns[:, :count], recipe = np.linalg.qr(columns[:, :count])
-    levels = root[0][:, layout.levels]
+    basis = np.linalg.qr(root[0][:, layout.numbers])[0]
+    recipe = basis.T @ root[0]
+    remainder = root[0] - basis @ recipe
+    remainder[:, layout.numbers] = basis
+    levels, columns = remainder[:, layout.levels], remainder[:, layout.rest]
     arrow = Arrow.of(layout, (levels**2).sum(axis=0), levels.T @ columns, columns.T @ columns)
     return x.quadratic(arrow, recipe).clip(0)[None]
 

@@ -123,6 +123,23 @@ def test_options(both, formula, options):
     assert_same_fit(*fits(both, formula, table(), **options), table(99, 150))
 
 
+@pytest.mark.parametrize("options", [{}, {"covariance": "sandwich"}, {"cluster": "site"}], ids=str)
+@pytest.mark.parametrize("factors", ["g", "0 + g", "0 + h + g"])
+def test_raw_powers_of_years_forecast_as_orthogonal_ones(both, factors, options):
+    data, new = table(), table(99, 150)
+    _, raw = fits(both, f"y ~ {factors} + year + I(year^2) + I(year^3)", data, **options)
+    plain = simcount.fit(f"y ~ {factors} + poly(year, 3)", data, exposure="t", **options)
+    assert_same(plain, raw, lambda fit: [fit.loglik, fit.size, fit.table().z.iloc[-1]], rtol=1e-4)
+    assert_same(
+        plain.predict(new),
+        raw.predict(new),
+        lambda forecast: forecast.cdf(3),
+        lambda forecast: forecast.log_mean_se,
+        lambda forecast: forecast.mean_interval(0.9),
+        lambda forecast: forecast.total(new.two).mean_interval(0.9),
+    )
+
+
 def test_clusters_that_are_taken_one_at_a_time(both, monkeypatch):
     monkeypatch.setattr(sandwich, "WORK_OF_A_LOOP", 0)
     assert_same_fit(*fits(both, "y ~ g + h + x", table(), cluster="site"), table(99, 150))
@@ -186,6 +203,7 @@ def without_events(data):
         ("y ~ g + w", lambda data: data.assign(w=1.0 * (data.g < "g02")), "'w' is a combination"),
         ("y ~ w + g", lambda data: data.assign(w=0.1 * (data.g < "g02")), "is a combination"),
         ("y ~ g + x + w", lambda data: data.assign(w=data.x / 3), "'w' is a combination of 'x'"),
+        ("y ~ 0 + g + w", lambda data: data.assign(w=3.0), "'w' is a combination"),
         ("y ~ g + w", lambda data: data.assign(w=0.0), "'w' is 0 in every row"),
         ("y ~ g + log(w)", lambda data: data.assign(w=data.z.round()), "must be finite"),
         ("y ~ g", lambda data: data.assign(y=0), "Every count is zero"),
