@@ -28,7 +28,7 @@ def _extent(result: xr.Dataset, one: Standing, verdict: str) -> str:
     if one.cells_run == 1:
         return ""
     if chosen.sum() == one.cells_run:
-        return f" in all {one.cells_run:,} cells"
+        return " in both cells" if one.cells_run == 2 else f" in all {one.cells_run:,} cells"
     least = "at least " if one.count(UNCLEAR) else ""
     return (
         f" in {least}{chosen.sum():,} of {one.cells_run:,} cells{marked_out(result, cells, chosen)}"
@@ -58,17 +58,30 @@ def _replicates_to_tell(one: Standing) -> str:
     return f"Run about {float(f'{needed:.1g}'):,.0f} replications."
 
 
+def _why_first(ranked: list[Standing]) -> str:
+    holding = [one for one in ranked if one.holds_everywhere]
+    if len(holding) == 1:
+        return ""
+    worse = sum(one.outscored for one in holding)
+    if worse:
+        return (
+            f" Of {len(holding)} that hold, {worse} had a worse interval score, and none of the "
+            "rest is much narrower."
+        )
+    if holding[0].log_width > min(one.log_width for one in holding):
+        return f" They are about the narrowest of {len(holding)} that hold."
+    return f" They are the narrowest of {len(holding)} that hold."
+
+
 def recommendation(result: xr.Dataset) -> Iterator[Finding]:
     if "coverage" not in result or not (ranked := standings(result, level := main_level(result))):
         return
     best, intervals = ranked[0], f"{percent(level)} intervals"
     everywhere = " in every cell" if best.cells_run > 1 else ""
-    if best.verdict == HOLDS and len(best.cells) == best.cells_run:
-        others = [one for one in ranked[1:] if one.count(HOLDS) == one.cells_run]
-        narrowest = f" They are the narrowest of {len(others) + 1} that hold." if others else ""
+    if best.holds_everywhere:
         text = (
             f"Use {best.name}. Its {intervals} {_hold(result, best)}, with held-out "
-            f"randomized coverage {_down_to(result, best)}.{narrowest}"
+            f"randomized coverage {_down_to(result, best)}.{_why_first(ranked)}"
         )
     elif unclear := [one for one in ranked if one.verdict == UNCLEAR]:
         best = unclear[0]

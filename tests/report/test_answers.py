@@ -210,3 +210,27 @@ def test_jupyter_gets_tables_in_which_text_stays_text(result):
     assert "first 20 of 30" in shown
     found = simcount.findings(result)
     assert found.text[0] in found.head()._repr_html_()
+
+
+def test_narrow_intervals_that_hold_only_on_average_are_passed_over():
+    """NB1's are too narrow for large means and too wide for small ones, if the truth is negbin."""
+    truth = {"size": 2, "coefficients": {"Intercept": 1, "x": 0.7}}
+    models = {family: {"family": family, "formula": "x"} for family in ("nb1", "negbin")}
+    rows = {"train": {"rows": 500}, "test": {"rows": 1000}}
+    found = simcount.run(study(truth, models=models, statistics=["coverage"], **rows))
+    found = with_coverage(found, 0.95, 0.001)
+    width = found.width_median.sel(sample="test")
+    assert (width.sel(model="nb1") < width.sel(model="negbin")).all()
+    first = answer(found).sentences[0]
+    assert first.startswith("Use negbin") and "1 had a worse interval score" in first
+    unsure = found.assign(interval_score_mcse=100 * found.interval_score_mcse)
+    assert answer(unsure).sentences[0].startswith("Use nb1")
+
+
+@pytest.mark.parametrize(("ratio", "chosen"), [(0.995, "poisson"), (0.97, "negbin")])
+def test_of_nearly_equal_widths_the_first_model_is_chosen(result, ratio, chosen):
+    changed = with_coverage(result, 0.95, 0.001)
+    changed["interval_score"] = 0 * result.interval_score + 12
+    changed["width_median"] = 0 * result.width_median + 10
+    changed["width_median"].loc[{"model": "negbin"}] = 10 * ratio
+    assert answer(changed).sentences[0].startswith(f"Use {chosen}")
