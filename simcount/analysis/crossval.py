@@ -73,11 +73,12 @@ class CrossValidation:
             label: np.zeros(len(self.procedures), np.int64) for label in self.candidates
         }
         self.designs: dict[str, Design] = {}
+        columns, rows = self.observed.columns, len(self.observed)
         for label, one in self.candidates.items():
-            design = planned(one.formula, self.observed.columns)
+            design = planned(one.formula, columns)
             try:
                 self.designs[label] = stored(
-                    design, len(self.observed), one.options, in_check=True, asked=one.asked
+                    design, columns, rows, one.options, in_check=True, asked=one.asked
                 )
             except InputError as error:
                 self.failures[label] = error

@@ -322,7 +322,8 @@ def fit(
     observed = roles.for_fitting(frame)
     if observed.missing:
         warnings.warn(observed.missing_note(), stacklevel=2)
-    design = stored(planned(roles.variants[0], observed.columns), len(observed), options)
+    design = planned(roles.variants[0], observed.columns)
+    design = stored(design, observed.columns, len(observed), options)
     learnt = Learnt()
     fits, design, empty_cells = fit_around_empty_cells(options, design, observed, learnt)
     for cells in empty_cells:

@@ -2,11 +2,15 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from simcount import limits
-from simcount.coded.matrix import too_many_levels
+from simcount.coded.matrix import Coded, too_many_levels
+from simcount.coded.rank import is_clearly_independent
 from simcount.config.models import ModelOptions
 from simcount.data.columns import Columns
 from simcount.data.design import Design
+from simcount.data.expressions import Learnt
 from simcount.data.formula import Formula
 from simcount.data.hypotheses import owner_of
 from simcount.errors import InputError
@@ -56,6 +60,23 @@ def _needs_dense_columns(options: ModelOptions) -> str | None:
     return None
 
 
+def _is_safer_dense(design: Design, columns: Columns, rows: int) -> bool:
+    """Coded slopes cannot be made orthonormal, so those on raw dates would pass for collinear."""
+    terms = len(design.columns)
+    fits_as_dense = (
+        terms <= limits.TERMS.most
+        and rows * terms <= limits.DESIGN.most
+        and rows * terms**2 <= limits.DENSE_WORK.most
+    )
+    if not (design.has_many_slopes and fits_as_dense):
+        return False
+    x = replace(design, coded=True).matrix(columns, (1, rows), Learnt())
+    assert isinstance(x, Coded)
+    # Values that are not finite are refused later, by their row.
+    with np.errstate(all="ignore"):
+        return not is_clearly_independent(x)
+
+
 def _refuse_if_too_large(design: Design, rows: int, cause: str | None, asked: bool) -> None:
     """For dense columns."""
     terms = len(design.columns)
@@ -82,6 +103,7 @@ def planned(formula: Formula, columns: Columns) -> Design:
 
 def stored(
     design: Design,
+    columns: Columns,
     rows: int,
     options: ModelOptions | None,
     *,
@@ -96,6 +118,8 @@ def stored(
     if cause or not _coding_pays(design, rows, options, in_check):
         for part in filter(None, (design, design.zero)):
             _refuse_if_too_large(part, rows, cause, asked)
+        return design
+    if _is_safer_dense(design, columns, rows):
         return design
     terms, levels = len(design.columns), len(design.blocks[0])
     limits.TERMS.check(terms - levels, "formula, beside its largest factor")

@@ -39,14 +39,20 @@ def _orthonormal_recipe(x: Coded, weight: Floats) -> Floats:
     return recipe * (norms[1:, None] > 0)
 
 
-def spanning_root(x: Coded, weight: Floats) -> Root:
+def spanning_root(x: Coded, weight: Floats, least: float = _LEAST_PIVOT) -> Root:
     """R for which the rows of R @ x are orthonormal under these weights, or else 0."""
     matrix = x.gram(weight)
     root = Root.of(matrix, least=WELL_CONDITIONED)
     if (root.pivots()[0] > 0)[matrix.diagonal() > 0].all():
         return root
     recipe = _orthonormal_recipe(x, weight)
-    return Root.of(x.gram(weight, recipe), recipe, _LEAST_PIVOT)
+    return Root.of(x.gram(weight, recipe), recipe, least)
+
+
+def is_clearly_independent(x: Coded) -> bool:
+    """Whether the columns that are not 0 are so, with a margin for other weights and fewer rows."""
+    root = spanning_root(x, np.ones(x.rows), 100 * _LEAST_PIVOT)
+    return bool((root.pivots()[0] > 0)[x.lengths() > 0].all())
 
 
 def _cleaned(vectors: Floats) -> Floats:

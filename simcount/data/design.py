@@ -166,6 +166,12 @@ class Design:
             found.setdefault(tuple(shared), []).append(position)
         return sorted(found.values(), key=len, reverse=True)
 
+    @property
+    def has_many_slopes(self) -> bool:
+        """Whether some block that would be coded multiplies its levels by a number."""
+        coded = (self.columns[block[0]] for block in self.blocks if len(block) >= _FEWEST_CODED)
+        return any(not isinstance(piece.part, str) for column in coded for piece in column)
+
     def _product(self, pieces: Iterable[Piece], values: dict[str, Any]) -> Any:
         product: Any = 1.0
         for count, (factor, part, _) in enumerate(pieces):

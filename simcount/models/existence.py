@@ -89,7 +89,10 @@ def _collinearity(x: Floats, used: Bools, names: Sequence[str]) -> str:
         others = [other for other in involved(null_vector, x[:, used], names) if other != name]
         cause = f"a combination of {listing(others)}" if lengths[position] else "0 in every row"
         causes.append(f"{name!r} is {cause}")
-    return f"The terms are collinear: {'; '.join(causes)}. Drop a term, or merge levels."
+    fix = "Drop a term, or merge levels."
+    if isinstance(x, Coded) and len(x.values):
+        fix += " Slopes within so many levels also need a covariate that is centred near 0."
+    return f"The terms are collinear: {'; '.join(causes)}. {fix}"
 
 
 def _separation(x: Floats, y: Floats, used: Bools, names: Sequence[str]) -> str:

@@ -6,6 +6,7 @@ import pytest
 import xarray as xr
 
 import simcount
+from simcount import limits
 from simcount.analysis import storage
 from simcount.coded import Coded, matrix
 from simcount.inference import sandwich
@@ -140,6 +141,31 @@ def test_raw_powers_of_years_forecast_as_orthogonal_ones(both, factors, options)
     )
 
 
+@pytest.mark.parametrize(
+    ("raw", "centred"),
+    [("(year + I(year^2))", "poly(year, 2)"), ("I(year + 2e7)", "I(year - 2010)")],
+)
+def test_slopes_within_levels_on_raw_dates(both, raw, centred):
+    data = table()
+    expected = simcount.fit(f"y ~ g * {centred}", data, exposure="t")
+    _, found = both(lambda: simcount.fit(f"y ~ g * {raw}", data, exposure="t"))
+    assert_same(expected, found, lambda fit: fit.loglik, lambda fit: fit.predict(data).mean)
+    options = {"exposure": "t", "models": ["poisson"]}
+    expected = simcount.check(f"y ~ g * {centred}", data, **options)
+    _, found = both(lambda: simcount.check(f"y ~ g * {raw}", data, **options))
+    assert_same(expected, found, lambda result: result.log_score)
+
+
+def test_slopes_too_many_to_be_dense_ask_for_centring(both, monkeypatch):
+    def message():
+        with pytest.raises(simcount.FitError) as caught:
+            simcount.fit("y ~ g * I(year + 2e7) + x + I(2 * x)", table())
+        return str(caught.value)
+
+    monkeypatch.setattr(limits, "DENSE_WORK", limits.DENSE_WORK._replace(most=0))
+    assert ["centred near 0" in one for one in both(message)] == [False, True]
+
+
 def test_clusters_that_are_taken_one_at_a_time(both, monkeypatch):
     monkeypatch.setattr(sandwich, "WORK_OF_A_LOOP", 0)
     assert_same_fit(*fits(both, "y ~ g + h + x", table(), cluster="site"), table(99, 150))
@@ -206,6 +232,7 @@ def without_events(data):
         ("y ~ 0 + g + w", lambda data: data.assign(w=3.0), "'w' is a combination"),
         ("y ~ g + w", lambda data: data.assign(w=0.0), "'w' is 0 in every row"),
         ("y ~ g + log(w)", lambda data: data.assign(w=data.z.round()), "must be finite"),
+        ("y ~ g * log(w)", lambda data: data.assign(w=data.z.round()), "must be finite"),
         ("y ~ g", lambda data: data.assign(y=0), "Every count is zero"),
     ],
 )
