@@ -89,7 +89,7 @@ def command_line(rows):
 
 def rows():
     yield COMPARISON
-    for size in (500, 200_000):
+    for size in (500, 50_000):
         data = table(size)
         for which, families in (("the default five", FIVE), ("two", TWO)):
             yield pair(
