@@ -62,7 +62,9 @@ def _merge_ends(room: Components, count: int, mean: float) -> int:
 
 
 @routine
-def expand(out: Components, mixtures: Mixtures, replicate: int, row: int, offsets: Floats) -> int:
+def expand(
+    out: Components, mixtures: Mixtures, replicate: int, row: int, offsets: Floats, coarse: bool
+) -> int:
     """Write the row's components, their means as offsets of the log mean. Returns how many."""
     weight, dispersion = mixtures.weight[replicate], mixtures.dispersion[replicate]
     extra = mixtures.row_dispersion[replicate, row]
@@ -84,7 +86,7 @@ def expand(out: Components, mixtures: Mixtures, replicate: int, row: int, offset
             room = between(out, used, len(out.mean))
             allowed = 0.5 * _TOLERANCE * (weight[node] + even_share)
             added = place_components(
-                room, high_mean, spread, dispersion[node] + extra, weight[node], allowed
+                room, high_mean, spread, dispersion[node] + extra, weight[node], allowed, coarse
             )
             for i in range(added):
                 room.mean[i] += offsets[node]

@@ -66,7 +66,7 @@ def _tails(
         replicate, row = divmod(places[i], mixtures.mean.shape[1])
         node_offsets(offsets, mixtures, replicate, row, point)
         components = between(
-            spare, any_integer(0), expand(spare, mixtures, replicate, row, offsets)
+            spare, any_integer(0), expand(spare, mixtures, replicate, row, offsets, False)
         )
         offsets_to_means(components.mean, mixtures.mean[replicate, row])
         out[0, i], out[1, i], _ = mixture_tails(components, counts[i], steps, False)

@@ -33,17 +33,20 @@ def _log_gamma_cumulants(a: float) -> tuple[float, float, float, float]:
 
 @routine
 def _trapezoid(
-    out: Components, spread: float, dispersion: float, sharpness: float, weight: float
+    out: Components, spread: float, dispersion: float, sharpness: float, weight: float, coarse: bool
 ) -> int:
     # Narrow counts under a wide spread would need a node for every count. So a little of the
     # spread is handed to the counts' own gamma mixing, and the rest is reshaped to make up for it.
-    widened = max(dispersion, min(spread * spread / 9, spread / 100, 0.02))
+    handed = min(spread * spread / 9, spread / 100, 0.02)
+    if coarse:
+        handed = min(spread * spread / 5, spread / 15, 0.06)
+    widened = max(dispersion, handed)
     ours, theirs = _log_gamma_cumulants(dispersion), _log_gamma_cumulants(widened)
     center = ours[0] - theirs[0]
     spread = math.sqrt(spread * spread + (ours[1] - theirs[1]))
     skew, kurtosis = (ours[2] - theirs[2]) / spread**3, (ours[3] - theirs[3]) / spread**4
     sharpness = min(sharpness, 1.0 / widened)
-    step = 1.15 / math.sqrt(1.0 + spread * spread * (sharpness + 4.0))
+    step = (1.4 if coarse else 1.15) / math.sqrt(1.0 + spread * spread * (sharpness + 4.0))
     half = min(int(_REACH / step) + 1, MOST_NODES // 2)
     step = _REACH / half
     mass = 0.0
@@ -69,11 +72,13 @@ def place_components(
     dispersion: float,
     weight: float,
     allowed: float,
+    coarse: bool,
 ) -> int:
     """Write components for one node, with offsets of the log mean in place of their means.
 
     Returns how many. There are enough to keep the node's error in any cdf value below `allowed`.
-    `high_mean` is the mean two spreads above its middle.
+    `high_mean` is the mean two spreads above its middle. If `coarse`, a wide spread gets only
+    enough for a ranked probability score, in which the cdf's ripples average out.
     """
     # How fast the cdf can change with the log mean: the inverse of its least relative variance.
     sharpness = high_mean / (1.0 + dispersion * high_mean)
@@ -83,7 +88,7 @@ def place_components(
         order += 1
         error *= 0.5 * spread * spread * (sharpness + 0.5 + 0.15 * order)
     if order > _MOST_HERMITE:
-        return _trapezoid(out, spread, dispersion, sharpness, weight)
+        return _trapezoid(out, spread, dispersion, sharpness, weight, coarse)
     for node in range(order):
         out.mean[node] = spread * _HERMITE_NODES[order, node]
         out.dispersion[node] = dispersion

@@ -37,6 +37,7 @@ def _spell_out(
     mixtures: Mixtures,
     first: int,
     exact_reach: float,
+    coarse: bool,
     out: RowComponents,
     offsets: Floats,
     point: Floats,
@@ -51,16 +52,14 @@ def _spell_out(
             if grid is not None:
                 ratios = grid_dispersions(grid, mixtures, replicate, offsets)
         mean, extra = mixtures.mean[replicate, row], mixtures.row_dispersion[replicate, row]
-        room, extent = (
-            between(out.components, start, len(out.components.mean)),
-            extent_of(mean, typical + extra),
-        )
+        room = between(out.components, start, len(out.components.mean))
+        extent = extent_of(mean, typical + extra)
         node_offsets(offsets, mixtures, replicate, row, point)
         used = 0
         if grid is not None:  # noqa: SIM102  numba leaves the branch out only for a bare test.
             if extent > exact_reach and extra == 0.0:
                 used = compress(room, offsets, mean, ratios, grid)
-        used = used or expand(room, mixtures, replicate, row, offsets)
+        used = used or expand(room, mixtures, replicate, row, offsets, coarse)
         padded = in_whole_vectors(used)
         for i in range(used, padded):
             room.mean[i] = room.dispersion[i] = room.weight[i] = 0.0
@@ -81,7 +80,9 @@ def new_row_components(mixtures: Mixtures) -> RowComponents:
     return RowComponents(components, start, stop, *np.empty((2, rows)))
 
 
-def runs(mixtures: Mixtures, out: RowComponents, quick: bool) -> Iterator[tuple[int, int]]:
+def runs(
+    mixtures: Mixtures, out: RowComponents, quick: bool, coarse: bool = False
+) -> Iterator[tuple[int, int]]:
     """Fill `out` with each run in turn, and yield its first row and its number of rows. Rows are
     counted on through the replicates."""
     _, terms, nodes = mixtures.shift.shape
@@ -89,6 +90,6 @@ def runs(mixtures: Mixtures, out: RowComponents, quick: bool) -> Iterator[tuple[
     room = aligned(nodes), np.empty(terms), new_grid(nodes) if compressible else None
     first = 0
     while first < mixtures.mean.size:
-        rows = _spell_out(mixtures, first, 0.0 if quick else _EXACT_REACH, out, *room)
+        rows = _spell_out(mixtures, first, 0.0 if quick else _EXACT_REACH, coarse, out, *room)
         yield first, rows
         first += rows

@@ -4,6 +4,8 @@ Rows are walked from 0 where that is quick. Whatever the walk does not reach is 
 kernels that are compiled only once they are needed.
 """
 
+import numpy as np
+
 from simcount.kernels.forecasting.parts import Mixtures, is_single
 from simcount.kernels.forecasting.questions import Survey
 from simcount.kernels.forecasting.rps import HEAD, score_mixtures, score_rows
@@ -29,12 +31,17 @@ def _survey_rows(mixtures: Mixtures, out: Survey) -> None:
 def _survey_mixtures(mixtures: Mixtures, out: Survey, quick: bool) -> None:
     run = new_row_components(mixtures)
     steps, table = new_steps(len(run.components.mean)), new_table(len(out.counts), HORIZON)
+    head, has_spread = table.cdf[: HEAD + 1], mixtures.spread.shape[1] > 0
     for first, rows in runs(mixtures, run, quick):
         counts_left, scores_left = walk_mixtures(run, first, rows, out, steps, table)
         if counts_left:
             search_mixtures(run, first, rows, out, steps)
-        if scores_left:
-            score_mixtures(run, first, rows, out, steps, table.cdf[: HEAD + 1])
+        if scores_left and not has_spread:
+            score_mixtures(run, first, rows, out, steps, head)
+    # A score needs fewer components for a spread than the cdf does.
+    if has_spread and np.isnan(out.rps).any():
+        for first, rows in runs(mixtures, run, quick, coarse=True):
+            score_mixtures(run, first, rows, out, steps, head)
 
 
 def survey(mixtures: Mixtures, out: Survey, quick: bool) -> None:
