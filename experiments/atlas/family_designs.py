@@ -84,8 +84,6 @@ def design(seed, number):
     facts |= {"zeros": zeros, "zero part": f"{part} ~ {model[part]}"[:32] if part else ""}
     # Otherwise it is only close to the truth, and a test may rightly say so.
     facts["exact"] = not clustered and not (part == "hurdle" and not zeros)
-    # A zero part's coefficients need as many zeros as the count part's need events.
-    facts["few zeros"] = bool(zeros) and rows * zeros < EVENTS_PER_TERM * len(truth[part])
     study = {
         "seed": 1000 * seed + number,
         "categories": sorted({0, 1, *(math.ceil(mean * share) for share in (0.3, 0.7, 1.2, 2))}),

@@ -1,16 +1,19 @@
-"""False alarms for right forecasts that came with no fit, on random designs, in percent.
+"""False alarms for right forecasts that came with no fit, on random designs.
 
-python experiments/atlas/given.py [designs] [replicates]
+python experiments/atlas/given.py [DESIGNS REPLICATES] writes results/atlas_given.md.
 """
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from page import written
 from scipy import stats
 
 from simcount import Forecast, assess, findings
 
+DESIGNS, REPLICATES = 20, 25
 HUB = np.r_[0.01, 0.025, np.arange(1, 20) / 20, 0.975, 0.99]
 
 
@@ -48,11 +51,25 @@ def rejections(design, replicates):
         for form, forecast, counts in cases(rng, mean, size):
             found = assess(forecast, counts, by=time % 4, time=time)
             rejected, faulted = found.p_value.to_series() < 0.05, findings(found).kind != "note"
-            yield {"design": design, "form": form, **rejected, "any finding": faulted.any()}
+            yield {"form": form, **rejected, "any finding": faulted.any()}
+
+
+def main(designs=DESIGNS, replicates=REPLICATES):
+    found = pd.DataFrame(row for design in range(designs) for row in rejections(design, replicates))
+    blocks = [
+        "# False alarms for forecasts that come with no fit",
+        f"""Right forecasts of [each form](../docs/given.md), on {designs} designs drawn at random,
+        with 10 to 2,000 rows, means from 0.05 to 50 and sizes from 0.5 to 100. Each has
+        {replicates} samples, so a rate of 5% has a Monte Carlo error of
+        {22 / np.sqrt(designs * replicates):.1f} points. The table gives the percentage of samples
+        in which each test rejects at 5%, and in which `findings` names any fault. A test that has
+        no result does not reject.""",
+        (100 * found.groupby("form", sort=False).mean()).reset_index(),
+        f"By `python experiments/atlas/given.py {designs} {replicates}`.",
+    ]
+    page = Path(__file__).parents[2] / "results" / "atlas_given.md"
+    page.write_text("\n\n".join(map(written, blocks)) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":
-    designs, replicates = map(int, sys.argv[1:] or (20, 200))
-    found = pd.DataFrame(row for design in range(designs) for row in rejections(design, replicates))
-    rates = 100 * found.groupby(["form", "design"]).mean()
-    print(rates.groupby("form").agg(["mean", "max"]).round(1).to_string())
+    main(*map(int, sys.argv[1:]))

@@ -169,7 +169,8 @@ class RowLaws:
 
     def drawn(self, replicate: int, node: Ints, rng: np.random.Generator) -> Law:
         """Of all rows under these nodes, each with its own draw of the clusters' effects."""
-        law = self.by_node(replicate, slice(None), node)
+        lift = None if self.nodes.lift is None else self.nodes.lift[replicate]
+        law = self.by_node(replicate, slice(None), node, lift)
         if self.cluster is None or self.nodes.dependence is None:
             return law
         cluster = self.cluster[replicate]

@@ -9,13 +9,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, lambertw, ndtri
+from scipy.special import lambertw, ndtri
 
 from simcount.arrays import Bools, Floats, Ints
 from simcount.config.models import ModelOptions
 from simcount.distributions.nodes import Nodes
 from simcount.inference.components import for_forecasts
 from simcount.inference.size import POISSON_MASS
+from simcount.inference.skewness import log_mean_shifts, log_odds_shifts
 from simcount.kernels.joint.batch import Peaks, fit_batch
 from simcount.kernels.joint.probe import Normals, moved_by_likelihood
 from simcount.kernels.joint.terms import HURDLE, NO_ZERO_PART, Likelihood, Samples
@@ -135,36 +136,6 @@ def _log_odds_of_no_zero_part(positives: Ints) -> Floats:
     return -_ZERO_PRECISION * depth * (1 + depth / 2) - np.log1p(depth) / 2
 
 
-def _lifts(samples: Samples, model: Likelihood, centers: Floats, roots: Floats) -> Floats:
-    """For each stratum, how far skewness puts a typical row's log mean above its peak.
-
-    With one size, a large count is like a gamma, whose log mean has a posterior mean half its
-    variance above the mode. Rescaling the draws finds a third of one term's share of that.
-    """
-    if model.power != 2:
-        return np.zeros(centers.shape[:2])
-    x, terms = samples.x, samples.x.shape[1]
-    counted = (samples.y if model.zero_part == HURDLE else samples.exposure)[:, None] > 0
-    share, root = counted / counted.sum(axis=2, keepdims=True), roots[..., :terms, :terms]
-    variance = (root @ ((x * share) @ x.mT)[:, None] * root).sum(axis=(2, 3)).clip(0, 1)
-    log_exposure = np.log(samples.exposure.clip(1e-300))[:, None] @ share.mT
-    log_mean = (centers[..., :terms] @ (x @ share.mT) + log_exposure)[..., 0]
-    odds = centers[..., -1] * np.exp(log_mean.clip(None, 100))
-    return variance / 2 * odds / (1 + odds) * (1 - 1 / (3 * terms))
-
-
-def _zero_lifts(samples: Samples, centers: Floats) -> Floats:
-    """The same for the log odds, as if they were a logistic regression's."""
-    terms, used = samples.z.shape[1], samples.exposure[:, None] > 0
-    if terms == 0:
-        return np.zeros(centers.shape[:2])
-    chance = expit(centers[..., -1 - terms : -1] @ samples.z + samples.zero_offset[:, None])
-    weight = used * chance * (1 - chance)
-    information = weight.sum(axis=2) + _ZERO_PRECISION
-    lean = (weight * (2 * chance - 1)).sum(axis=2) / information
-    return (lean * (terms - 1 / 3) / (2 * information)).clip(-1, 1)
-
-
 class _Drawn(NamedTuple):
     points: Floats  # (replicates, nodes, parameters)
     zero_shift: Floats
@@ -201,8 +172,9 @@ def _draw(fits: JointFits, normal: Floats, picks: Floats) -> _Drawn:
     moved, (branch, node) = moved_by_likelihood(samples, model, normals), np.nonzero(own)
     place = branches.replicate[branch], node
     points[place], stratum = moved[branch, node], (branch, which[branch, node])
-    zero_shift[place] = branches.zero_shift[branch] + _zero_lifts(samples, centers)[stratum]
-    lift[place] = _lifts(samples, model, centers, roots)[stratum]
+    zero_shift[place] = branches.zero_shift[branch]
+    zero_shift[place] += log_odds_shifts(samples, model, centers)[stratum]
+    lift[place] = log_mean_shifts(samples, model, centers, roots)[stratum]
     return _Drawn(points, zero_shift, lift, failed)
 
 
