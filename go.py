@@ -3,7 +3,7 @@
     python3 go.py simcount run configs/coverage.toml
     python3 go.py pytest -n auto
 
-It needs only Python 3.11+ and pip. The environment is the folder .venv beside this file.
+It needs only Python 3.15+ and pip. The environment is the folder .venv beside this file.
 """
 
 import hashlib
@@ -25,7 +25,10 @@ def install(extra):
     if done.exists():
         return
     print(f"Installing simcount{extra} in {ENVIRONMENT}. This happens once.", file=sys.stderr)
-    venv.create(ENVIRONMENT, symlinks=os.name != "nt")
+    # An environment that another Python made would keep its interpreter.
+    stamp = ENVIRONMENT / f"made-by-{sys.implementation.cache_tag}"
+    venv.create(ENVIRONMENT, symlinks=os.name != "nt", clear=not stamp.exists())
+    stamp.touch()
     pip = [sys.executable, "-m", "pip", "--python", str(ENVIRONMENT), "install", "--quiet"]
     if subprocess.call([*pip, "--editable", f".{extra}"], cwd=ROOT, stdout=sys.stderr):
         sys.exit("pip could not install simcount; its messages above say why.")
@@ -33,7 +36,7 @@ def install(extra):
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2 or sys.version_info < (3, 11):
+    if len(sys.argv) < 2 or sys.version_info < (3, 15):
         sys.exit(__doc__)
     program, *arguments = sys.argv[1:]
     install(EXTRAS.get(program, ""))

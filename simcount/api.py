@@ -6,11 +6,12 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
+lazy from distributed import Client
 
 from simcount.analysis.assess import for_each_count, measures_for, run_assessment
 from simcount.analysis.assessed_rows import By, rows_of_arrays
@@ -34,9 +35,7 @@ from simcount.study.folder import (
 from simcount.study.planner import plan_study
 from simcount.study.run import run_plan, thread_count
 from simcount.study.sources import Study, open_study
-
-if TYPE_CHECKING:
-    from distributed import Client
+lazy from simcount.report.page import write_report
 
 
 @contextlib.contextmanager
@@ -55,9 +54,6 @@ def _in_a_terminal(progress: bool | None) -> bool:
 def _write(result: xr.Dataset, folder: Path, report: bool) -> None:
     store.save(result, folder)
     if report:
-        # matplotlib is slow to import.
-        from simcount.report.page import write_report  # noqa: PLC0415
-
         write_report(result, folder)
 
 
@@ -76,7 +72,7 @@ def run(
     *,
     out: str | Path | None = None,
     workers: int | None = None,
-    client: "Client | None" = None,
+    client: Client | None = None,
     replications: int | None = None,
     report: bool = True,
     progress: bool | None = None,

@@ -24,7 +24,7 @@ class Sentences(pd.DataFrame):  # type: ignore[misc]
     """A data frame whose text is displayed whole, where pandas would cut it at 50 letters."""
 
     @property
-    def _constructor(self) -> type["Sentences"]:
+    def _constructor(self) -> type[Sentences]:
         return Sentences
 
     def _repr_html_(self) -> str:

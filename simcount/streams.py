@@ -27,7 +27,7 @@ class Streams:
     key: str
     replicates: Ints
 
-    def take(self, index: Ints) -> "Streams":
+    def take(self, index: Ints) -> Streams:
         return replace(self, replicates=self.replicates[index])
 
     def generators(self, *purpose: object) -> Iterator[np.random.Generator]:

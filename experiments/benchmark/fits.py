@@ -9,6 +9,9 @@ import pandas as pd
 import peers
 import statsmodels.api as sm
 from timing import COMPARISON, clock, compared, in_r, process, race, raced
+lazy import jax
+lazy from glum import GeneralizedLinearRegressor
+lazy from sklearn.linear_model import PoissonRegressor
 
 import simcount
 
@@ -30,14 +33,10 @@ def by_statsmodels(family, x, y):
 
 
 def by_glum(family, x, y):
-    from glum import GeneralizedLinearRegressor  # noqa: PLC0415
-
     return GeneralizedLinearRegressor(family=family, alpha=0, fit_intercept=False).fit(x, y)
 
 
 def by_sklearn(solver, family, x, y):
-    from sklearn.linear_model import PoissonRegressor  # noqa: PLC0415
-
     return PoissonRegressor(alpha=0, fit_intercept=False, solver=solver, tol=1e-6).fit(x, y)
 
 
@@ -58,8 +57,6 @@ ONE_AT_A_TIME = {
 
 
 def bare_steps(x, y):
-    import jax  # noqa: PLC0415
-
     jax.config.update("jax_enable_x64", True)
     compiled = jax.jit(jax.vmap(partial(peers.bare_poisson, jax.numpy)))
     on_device = jax.device_put((x, y))

@@ -12,6 +12,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from timing import duration, process, times
+lazy import glum
+
+lazy import simcount
 
 SHAPES = [(100_000, 100), (100_000, 1000), (1_000_000, 100), (100_000, 5000), (1_000_000, 5000)]
 NUMBERS, SIZE = ["x1", "x2", "x3"], 2.0
@@ -30,8 +33,6 @@ def table(rows, levels, family):
 
 
 def by_simcount(frame, family, size=None):
-    import simcount  # noqa: PLC0415  Neither library's memory is to count against the other.
-
     fit = simcount.fit(FORMULA, frame, family, size=size)
     return fit.coef["x1"], fit.se
 
@@ -41,16 +42,12 @@ def by_given(frame, family):
 
 
 def by_glum(frame, family):
-    import glum  # noqa: PLC0415
-
     law = glum.NegativeBinomialDistribution(1 / SIZE) if family == "negbin" else family
     model = glum.GeneralizedLinearRegressor(family=law, alpha=0, drop_first=True)
     return model.fit(frame[[*NUMBERS, "g"]], frame.y).coef_[0], None
 
 
 def by_check(frame, family):
-    import simcount  # noqa: PLC0415
-
     found = simcount.findings(result := simcount.check(FORMULA, frame))
     assert result.attrs["recommended"] == family
     assert (found.kind[found.model == family] == "note").all()

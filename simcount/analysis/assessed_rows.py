@@ -1,7 +1,7 @@
 """The rows that a forecast is set against, from arrays or from a table."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from simcount.distributions.forecast import Forecast
 from simcount.errors import InputError
 
 # Labels for each row, or several sets of them by name.
-By: TypeAlias = ArrayLike | pd.DataFrame | Mapping[str, ArrayLike] | Sequence[pd.Series]
+type By = ArrayLike | pd.DataFrame | Mapping[str, ArrayLike] | Sequence[pd.Series]
 
 
 def _name_of(values: Any, otherwise: str) -> str:

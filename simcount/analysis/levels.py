@@ -37,7 +37,7 @@ class _Cells(NamedTuple):
     of_row: Ints
 
     @classmethod
-    def of(cls, term: Term, observed: Observed, learnt: Learnt) -> "_Cells | None":
+    def of(cls, term: Term, observed: Observed, learnt: Learnt) -> _Cells | None:
         values = {factor.text: factor.evaluate(observed.columns, learnt) for factor in term}
         labels = {
             name: as_labels(value)
@@ -81,7 +81,7 @@ class EmptyCells:
     @classmethod
     def of(
         cls, design: Design, x: Floats, observed: Observed, learnt: Learnt, prefix: str = ""
-    ) -> "EmptyCells | None":
+    ) -> EmptyCells | None:
         """None unless they explain all the dependence among the columns of x."""
         dropped, blind = dependencies(x, np.ones(len(observed), bool))
         owners = (owner_of(design, design.columns[place]) for place in np.flatnonzero(dropped))

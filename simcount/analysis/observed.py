@@ -68,7 +68,7 @@ class Observed:
     def __len__(self) -> int:
         return len(self.index)
 
-    def subset(self, rows: Ints) -> "Observed":
+    def subset(self, rows: Ints) -> Observed:
         if len(rows) == len(self) and (np.diff(rows) > 0).all():
             return self
         at = np.s_[:, rows]
@@ -80,7 +80,7 @@ class Observed:
             y=self.y[at],
         )
 
-    def followed_by(self, test: "Observed") -> "Observed":
+    def followed_by(self, test: Observed) -> Observed:
         for name, column in self.columns.items():
             if not isinstance(column, Labels) and isinstance(other := test.columns[name], Labels):
                 raise InputError(
@@ -137,7 +137,7 @@ class Roles:
         others: Collection[str | None] = (),
         is_boolean: Callable[[str], bool] = lambda name: False,
         models: Collection[ModelOptions] = (),
-    ) -> "Roles":
+    ) -> Roles:
         """A `.` in the formula stands for the available columns that have no other role."""
         names = [str(name) for name in available if name]
         taken = exposure, cluster, *others

@@ -34,13 +34,13 @@ class OwnFit:
     fitted: Any
 
     @classmethod
-    def of(cls, model: Any, train: pd.DataFrame, working_copy: Any = None) -> "OwnFit":
+    def of(cls, model: Any, train: pd.DataFrame, working_copy: Any = None) -> OwnFit:
         """A `working_copy` of the model saves making one, but spoils its earlier fits."""
         if working_copy is None:
             working_copy = copy.deepcopy(model)
         return cls(model, train, working_copy.fit(train.copy()))
 
-    def refit(self, train: pd.DataFrame) -> "OwnFit":
+    def refit(self, train: pd.DataFrame) -> OwnFit:
         return self.of(self.model, train)
 
     def forecast(self, rows: pd.DataFrame) -> Forecast:

@@ -45,7 +45,7 @@ class PartialFit:
         training: Observed,
         models: Mapping[str, ModelOptions],
         cluster: str | None,
-    ) -> "PartialFit":
+    ) -> PartialFit:
         learnt, y = Learnt(), training.y
         rows = encode(design, learnt, training, cluster)
         used, dependent, blind = np.ones(len(training), bool), np.zeros(len(design.names), bool), {}

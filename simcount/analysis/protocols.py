@@ -32,7 +32,7 @@ class Model(Protocol):
 
 class Procedure(Protocol):
     def forecast(
-        self, fit: "Fit", rows: pd.DataFrame, rng: np.random.Generator
+        self, fit: Fit, rows: pd.DataFrame, rng: np.random.Generator
     ) -> Forecast | CountDistribution:
         """One distribution for each row, from a fit of one of simcount's own models."""
 

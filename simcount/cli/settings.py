@@ -5,6 +5,8 @@ import logging
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+lazy from distributed import Client
+
 from simcount.errors import InputError
 
 
@@ -22,8 +24,6 @@ def cluster_client(address: str | None) -> Iterator[Any]:
     if address is None:
         yield None
         return
-    from distributed import Client  # noqa: PLC0415  Slow to import, and only needed here.
-
     try:
         client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -43,20 +43,20 @@ class Arrow(StandsIn):
     values: Floats  # (..., terms, rest + 1): the columns of the rest, then the levels' diagonal
 
     @classmethod
-    def of(cls, layout: Layout, diagonal: Floats, border: Floats, corner: Floats) -> "Arrow":
+    def of(cls, layout: Layout, diagonal: Floats, border: Floats, corner: Floats) -> Arrow:
         values = np.zeros((*diagonal.shape[:-1], layout.terms, len(layout.rest) + 1))
         values[..., layout.levels, -1], values[..., layout.levels, :-1] = diagonal, border
         values[..., layout.rest, :-1] = corner
         return cls(layout, values)
 
     @classmethod
-    def identity(cls, layout: Layout) -> "Arrow":
+    def identity(cls, layout: Layout) -> Arrow:
         values = np.zeros((1, layout.terms, len(layout.rest) + 1))
         values[0, np.arange(layout.terms), layout.edge] = 1
         return cls(layout, values)
 
     @classmethod
-    def part_of(cls, matrix: "Floats | Arrow", layout: Layout) -> "Arrow":
+    def part_of(cls, matrix: Floats | Arrow, layout: Layout) -> Arrow:
         """All that x' matrix x depends on, for any row x of such a design."""
         if isinstance(matrix, Arrow):
             return matrix
@@ -73,19 +73,19 @@ class Arrow(StandsIn):
     def diagonal(self) -> Floats:
         return self.values[..., np.arange(self.layout.terms), self.layout.edge]
 
-    def __getitem__(self, batch: Any) -> "Arrow":
+    def __getitem__(self, batch: Any) -> Arrow:
         return Arrow(self.layout, self.values[batch])
 
-    def sum(self, axis: int) -> "Arrow":
+    def sum(self, axis: int) -> Arrow:
         """Over one of the leading axes."""
         return Arrow(self.layout, self.values.sum(axis))
 
-    def __mul__(self, factor: Floats | float) -> "Arrow":
+    def __mul__(self, factor: Floats | float) -> Arrow:
         return Arrow(self.layout, self.values * factor)
 
     __rmul__ = __mul__
 
-    def __add__(self, other: "Floats | Arrow") -> "Floats | Arrow":
+    def __add__(self, other: Floats | Arrow) -> Floats | Arrow:
         if isinstance(other, Arrow):
             return Arrow(self.layout, self.values + other.values)
         return np.asarray(self) + other

@@ -64,7 +64,7 @@ class Coded(StandsIn):
     batch: tuple[int, ...] = (1,)
 
     @classmethod
-    def of_columns(cls, columns: Floats) -> "Coded":
+    def of_columns(cls, columns: Floats) -> Coded:
         """With no factors. They are (terms, rows), and are read where they lie."""
         none, (terms, rows) = np.arange(0), columns.shape
         return cls(
@@ -72,7 +72,7 @@ class Coded(StandsIn):
         )
 
     @classmethod
-    def identity(cls, layout: Layout) -> "Coded":
+    def identity(cls, layout: Layout) -> Coded:
         """A row for each term, which picks it out."""
         codes = np.full((2, layout.terms), -1, np.int32)
         codes[0, layout.levels], codes[1, layout.others] = layout.levels, layout.others
@@ -93,7 +93,7 @@ class Coded(StandsIn):
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, index: Any) -> "Coded":
+    def __getitem__(self, index: Any) -> Coded:
         """[..., rows] takes rows, [0] and [None] drop and add the batch, and all else is its one
         replicate, which any number of fits may share."""
         if isinstance(index, tuple):
@@ -102,7 +102,7 @@ class Coded(StandsIn):
             raise TypeError("The terms of a coded design are chosen by take().")
         return replace(self, batch=() if isinstance(index, int | np.integer) else (1,))
 
-    def take(self, index: Any, axis: int) -> "Coded":
+    def take(self, index: Any, axis: int) -> Coded:
         if axis != -1:
             return self._with_terms(index)
         return replace(
@@ -112,7 +112,7 @@ class Coded(StandsIn):
             values=dense(self.values[:, index]) if len(self.values) else ALL_ONES,
         )
 
-    def _with_terms(self, terms: Ints) -> "Coded":
+    def _with_terms(self, terms: Ints) -> Coded:
         # The extra entry is for the code -1.
         moved = np.full(self.layout.terms + 1, -1, np.int32)
         moved[terms] = np.arange(len(terms))
@@ -122,7 +122,7 @@ class Coded(StandsIn):
         layout = Layout(*(part[part >= 0] for part in places))
         return replace(self, layout=layout, numbers=numbers, codes=moved[self.codes])
 
-    def with_columns(self, columns: Floats) -> "Coded":
+    def with_columns(self, columns: Floats) -> Coded:
         """Followed by these dense ones, which are (so many, rows)."""
         old = self.layout
         numbers = np.r_[old.numbers, old.terms + np.arange(len(columns))]
@@ -130,7 +130,7 @@ class Coded(StandsIn):
             self, layout=replace(old, numbers=numbers), numbers=[*self.numbers, *columns]
         )
 
-    def followed_by(self, other: "Coded") -> "Coded":
+    def followed_by(self, other: Coded) -> Coded:
         """More rows of the same design."""
         pairs = zip(self.numbers, other.numbers, strict=True)
         return replace(
@@ -140,7 +140,7 @@ class Coded(StandsIn):
             values=np.hstack([self.values, other.values]),
         )
 
-    def spread_over(self, positions: Ints, length: int) -> "Coded":
+    def spread_over(self, positions: Ints, length: int) -> Coded:
         """At these positions among so many rows. The others are 0."""
 
         def spread(values: Any, filler: int) -> Any:
@@ -157,12 +157,12 @@ class Coded(StandsIn):
         """The values, spelt out like the codes."""
         return self.values if len(self.values) else np.ones(self.codes.shape)
 
-    def __mul__(self, by_row: Floats) -> "Coded":
+    def __mul__(self, by_row: Floats) -> Coded:
         by_row = by_row.reshape(-1)
         numbers = [column * by_row for column in self.numbers]
         return replace(self, numbers=numbers, values=self.entries * by_row)
 
-    def __abs__(self) -> "Coded":
+    def __abs__(self) -> Coded:
         return replace(self, numbers=[*map(np.abs, self.numbers)], values=np.abs(self.values))
 
     def tiles(self) -> Iterator[tuple[slice, Floats]]:

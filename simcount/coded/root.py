@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+lazy from scipy.linalg.lapack import dpotrf, dtrtri
 
 from simcount import limits
 from simcount.arrays import Floats
@@ -14,8 +15,6 @@ from simcount.coded.standing_in import StandsIn
 
 def _inverse_factor(matrix: Floats, lengths: Floats, least: float) -> Floats:
     """Lower triangular F with F matrix F' = I, but for a row of zeros at each dependent term."""
-    from scipy.linalg.lapack import dpotrf, dtrtri  # noqa: PLC0415  Slow to import.
-
     if len(matrix) == 0:
         return matrix
     lower, failed = dpotrf(matrix, lower=True)
@@ -53,7 +52,7 @@ class Root(StandsIn):
     transposed: bool = False
 
     @classmethod
-    def of(cls, matrix: Arrow, recipe: Floats | None = None, least: float = 1e-15) -> "Root":
+    def of(cls, matrix: Arrow, recipe: Floats | None = None, least: float = 1e-15) -> Root:
         """For one cross-product, taken after the recipe.
 
         A term is dependent, and gets a row of zeros, where what is left of its squared length is
@@ -68,7 +67,7 @@ class Root(StandsIn):
         return cls(matrix.layout, scale[None], mixing[None], factor[None], recipe[None])
 
     @classmethod
-    def unknown(cls, layout: Layout, fits: int) -> "Root":
+    def unknown(cls, layout: Layout, fits: int) -> Root:
         levels, rest, numbers = len(layout.levels), len(layout.rest), len(layout.numbers)
         shapes = (levels,), (levels, rest), (rest, rest), (numbers, layout.terms)
         scale, mixing, factor, recipe = (np.full((fits, *shape), np.nan) for shape in shapes)
@@ -132,20 +131,20 @@ class Root(StandsIn):
         columns = self @ (1.0 * (terms[:, None] == wanted.ravel()))
         return columns.reshape(*self.shape[:2], *wanted.shape)
 
-    def __setitem__(self, fits: Any, other: "Root | float") -> None:
+    def __setitem__(self, fits: Any, other: Root | float) -> None:
         new: Any = other._arrays if isinstance(other, Root) else [other] * 4
         for values, own in zip(self._arrays, new, strict=True):
             values[fits] = own
 
-    def copy(self) -> "Root":
+    def copy(self) -> Root:
         return self[np.arange(len(self))]
 
-    def __mul__(self, factor: Floats) -> "Root":
+    def __mul__(self, factor: Floats) -> Root:
         """By one number for each fit, as (fits, 1, 1)."""
         scale, mixing = self.scale * factor[:, 0], self.mixing * factor
         return replace(self, scale=scale, mixing=mixing, factor=self.factor * factor)
 
-    def swapaxes(self, first: int, second: int) -> "Root":
+    def swapaxes(self, first: int, second: int) -> Root:
         """The last two."""
         return replace(self, transposed=not self.transposed)
 

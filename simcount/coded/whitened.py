@@ -26,7 +26,7 @@ class Whitened(StandsIn):
     def shape(self) -> tuple[int, ...]:
         return 1, *self.x.shape[-2:]
 
-    def __getitem__(self, index: tuple[Any, Any]) -> "Whitened":
+    def __getitem__(self, index: tuple[Any, Any]) -> Whitened:
         """[..., rows]."""
         return replace(self, x=self.x[index])
 
@@ -70,7 +70,7 @@ class Whitened(StandsIn):
                 terms = np.r_[np.unique(own.codes[own.codes >= 0]), layout.rest]
                 yield rows, terms, own.take(terms, axis=1)
 
-    def cubes(self, contrasts: "Whitened", weights: Floats) -> Floats:
+    def cubes(self, contrasts: Whitened, weights: Floats) -> Floats:
         """The sum over rows of weight * (contrast' x)^3, as (1, contrasts, kinds of weight)."""
         assert isinstance(self.root, Root)
         rest, rows, count = len(self.root.layout.rest), self.x.rows, contrasts.x.rows

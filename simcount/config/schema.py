@@ -3,7 +3,7 @@
 import math
 import numbers
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
@@ -140,10 +140,9 @@ def _cause(error: ErrorDetails) -> str:
     return f"{error['msg'].replace('Input should', 'it should')}, not {given!r}."
 
 
-Schema = TypeVar("Schema", bound=Section)
-
-
-def checked(schema: type[Schema], given: Any, section: Mapping[str, str] | None = None) -> Schema:
+def checked[Schema: Section](
+    schema: type[Schema], given: Any, section: Mapping[str, str] | None = None
+) -> Schema:
     """Validate, or raise one InputError with a line for each mistake.
 
     `section` names the table in which each top-level key was written, with "" as the default.

@@ -80,7 +80,7 @@ def as_whole(value: Any, name: str, least: int | None = None) -> int:
 def as_generator(seed: Any) -> np.random.Generator:
     try:
         return np.random.default_rng(seed)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             f"seed must be a whole number from 0, or a numpy Generator, not {seed!r}."
         ) from None

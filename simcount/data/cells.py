@@ -117,7 +117,7 @@ class Cells:
         if bad.any():
             refuse_rows(bad, self.text.to_numpy(False), self.index, repr(self.name), cause)
 
-    def with_dashes_as(self, meaning: str | None) -> "Cells":
+    def with_dashes_as(self, meaning: str | None) -> Cells:
         """Among counts a dash often means none, and leaving those rows out would bias the fit."""
         dashes = pc.is_in(self.text, pa.array([*_DASHES, "none", "None", "NONE", "nil", "Nil"]))
         if meaning is None:

@@ -20,7 +20,7 @@ class Labels:
     def shape(self) -> tuple[int, ...]:
         return self.codes.shape
 
-    def __getitem__(self, index: Any) -> "Labels":
+    def __getitem__(self, index: Any) -> Labels:
         return Labels(self.codes[index], self.levels)
 
     def codes_among(self, levels: tuple[str, ...]) -> Ints:

@@ -77,13 +77,11 @@ class Design:
     formula: Formula
     levels: dict[str, tuple[str, ...]]  # of each labelled factor
     columns: tuple[tuple[Piece, ...], ...]
-    zero: "Design | None" = None  # of a model's zero part
+    zero: Design | None = None  # of a model's zero part
     coded: bool = False  # whether its matrix holds factors as codes
 
     @classmethod
-    def plan(
-        cls, formula: Formula, example: Columns, most: limits.Limit = limits.TERMS
-    ) -> "Design":
+    def plan(cls, formula: Formula, example: Columns, most: limits.Limit = limits.TERMS) -> Design:
         """The levels are those that occur in `example`. `most` limits the terms."""
         values = {key: factor.evaluate(example) for key, factor in formula.factors.items()}
         levels = {

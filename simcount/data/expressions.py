@@ -68,7 +68,7 @@ class Expression:
         inner = self.argument()
         return inner.variables if isinstance(inner.tree, ast.Name) else inner.marked_labels
 
-    def as_condition(self, is_boolean: Callable[[str], bool]) -> "Expression | None":
+    def as_condition(self, is_boolean: Callable[[str], bool]) -> Expression | None:
         """The same without any I() around it, if its values are true and false."""
         if self.function == "I":
             return self.argument().as_condition(is_boolean)
@@ -79,12 +79,12 @@ class Expression:
                 return self
         return None
 
-    def as_factor(self) -> "Expression":
+    def as_factor(self) -> Expression:
         return parse_expression(
             f"C({self.spelt if isinstance(self.tree, ast.Name) else self.text})"
         )
 
-    def argument(self) -> "Expression":
+    def argument(self) -> Expression:
         """The first argument of the outermost call."""
         if not (isinstance(self.tree, ast.Call) and self.tree.args):
             raise InputError(f"{self.text} needs an argument.")

@@ -32,7 +32,7 @@ class Formula:
     terms: tuple[Term, ...]
     offsets: tuple[Expression, ...]
     written: tuple[str, ...] = ()  # every column that the text names
-    zero: "Formula | None" = None  # of a model's zero part
+    zero: Formula | None = None  # of a model's zero part
     grouping: str | None = None  # the column of its random intercept
 
     @property

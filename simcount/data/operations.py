@@ -171,6 +171,8 @@ def value_of(node: ast.expr, columns: Columns, learnt: Learnt) -> Any:
             )
         case ast.Compare(left=left, ops=operators, comparators=rest):
             sides = [value(side) for side in (left, *rest)]
-            return functools.reduce(np.logical_and, map(_compare, operators, sides, sides[1:]))
+            return functools.reduce(
+                np.logical_and, map(_compare, operators, sides, sides[1:], strict=False)
+            )
     assert isinstance(node, ast.Call)
     return _call(node, columns, learnt)

@@ -5,6 +5,7 @@ import io
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+lazy import pyreadstat
 
 from simcount.data.sheets import Sheet
 from simcount.errors import InputError
@@ -26,8 +27,6 @@ def arrow_sheet(table: pa.Table) -> Sheet:
 
 def read_statistical(data: bytes, name: str, kind: str) -> Sheet:
     """`kind` is one of pyreadstat's: dta, sav, por, sas7bdat or xport."""
-    import pyreadstat  # noqa: PLC0415  Few tables need it.
-
     try:
         frame, about = getattr(pyreadstat, f"read_{kind}")(io.BytesIO(data))
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError) as error:

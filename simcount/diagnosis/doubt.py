@@ -19,7 +19,7 @@ class Doubt:
     leeway: Floats | None = None  # how far each mean may be out, between quantiles
 
     @classmethod
-    def of(cls, law: Distribution) -> "Doubt":
+    def of(cls, law: Distribution) -> Doubt:
         if isinstance(law, Samples):
             # The last is the count itself, whose faults must not widen the doubt.
             draws = thinned(law.draws[:-1])

@@ -17,7 +17,7 @@ class _CodedBasis(StandsIn):
     independent: Ints
 
     @classmethod
-    def of(cls, columns: Coded, weight: Floats) -> "_CodedBasis":
+    def of(cls, columns: Coded, weight: Floats) -> _CodedBasis:
         root = spanning_root(columns, weight)
         return cls(Whitened(root, columns), np.flatnonzero(root.pivots()[0]))
 

@@ -68,7 +68,7 @@ class WorkingModel:
     kept: Bools
 
     @classmethod
-    def of(cls, data: Data, judged: Judged) -> "WorkingModel":
+    def of(cls, data: Data, judged: Judged) -> WorkingModel:
         mean, columns = judged.mean.clip(1e-12), judged.gradient
         if data.is_test is not None:
             # Whether the two parts differ in level is the total's business.
@@ -79,7 +79,7 @@ class WorkingModel:
 
     def refitted(
         self, more: Floats | None = None, without: Bools | None = None
-    ) -> "WorkingModel | None":
+    ) -> WorkingModel | None:
         """With more columns, or without some rows. None if that has no estimate."""
         columns = self.columns if more is None else with_columns(self.columns, more)
         kept = self.kept if without is None else self.kept & ~without

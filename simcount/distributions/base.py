@@ -160,7 +160,7 @@ class Distribution(ABC):
             segments
         )
 
-    def reference(self, y: Floats) -> "Distribution":
+    def reference(self, y: Floats) -> Distribution:
         """What these counts follow if the forecast is right: itself, unless it is mere draws."""
         return self
 
@@ -193,7 +193,7 @@ class Distribution(ABC):
     def sample(self, rng: np.random.Generator, size: int) -> Floats:
         return self.quantile(np.clip(rng.random((size, *self.mean.shape)), 1e-300, None))
 
-    def total(self, groups: Groups | None = None) -> "Distribution | None":
+    def total(self, groups: Groups | None = None) -> Distribution | None:
         """The total of all rows, or of each group of rows. None where rows have no joint law."""
         return None
 

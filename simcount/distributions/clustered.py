@@ -60,7 +60,7 @@ class ClusteredRows:
     exposure: Floats  # each row's mean where the coefficients and the effect are 0
     cluster: Ints  # codes. Those past the training clusters' are new.
 
-    def take(self, rows: slice | AnyArray) -> "ClusteredRows":
+    def take(self, rows: slice | AnyArray) -> ClusteredRows:
         at = np.s_[:, rows]
         return ClusteredRows(self.belief, self.x[at], self.exposure[at], self.cluster[at])
 

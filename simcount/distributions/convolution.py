@@ -27,7 +27,7 @@ class Lattices(NamedTuple):
     step: float
     mass: Floats  # (distributions, points)
 
-    def coarser(self) -> "Lattices":
+    def coarser(self) -> Lattices:
         """Every other point gives half its mass to each neighbour."""
         mass = np.pad(self.mass, ((0, 0), (0, 1 - self.mass.shape[1] % 2)))
         kept, halves = mass[:, ::2], mass[:, 1::2] / 2
@@ -35,7 +35,7 @@ class Lattices(NamedTuple):
         kept[:, 1:] += halves
         return Lattices(self.first, 2 * self.step, kept)
 
-    def trimmed(self) -> "Lattices":
+    def trimmed(self) -> Lattices:
         start = (self.mass.cumsum(axis=1) > _NEGLIGIBLE).argmax(axis=1)
         spare = (self.mass[:, ::-1].cumsum(axis=1) > _NEGLIGIBLE).argmax(axis=1)
         points = (self.mass.shape[1] - spare - start).max()
@@ -43,10 +43,10 @@ class Lattices(NamedTuple):
         mass = np.take_along_axis(self.mass, start[:, None] + np.arange(points), axis=1)
         return Lattices(self.first + start * self.step, self.step, mass)
 
-    def take(self, some: slice) -> "Lattices":
+    def take(self, some: slice) -> Lattices:
         return Lattices(self.first[some], self.step, self.mass[some])
 
-    def plus(self, other: "Lattices") -> "Lattices":
+    def plus(self, other: Lattices) -> Lattices:
         """Each distribution's sum with its counterpart."""
         if self.step < other.step:
             return self.coarser().plus(other)
@@ -59,7 +59,7 @@ class Lattices(NamedTuple):
         both = Lattices(self.first + other.first, self.step, mass[:, :points].clip(0)).trimmed()
         return both.coarser() if both.mass.shape[1] > _MOST_POINTS else both
 
-    def summed(self) -> "Lattices":
+    def summed(self) -> Lattices:
         rest, odd = self, []
         while (count := len(rest.first)) > 1:
             if count % 2:

@@ -25,7 +25,7 @@ class Factor(NamedTuple):
     variance: Floats
     third: Floats
 
-    def times_gamma(self, dispersion: Floats) -> "Factor":
+    def times_gamma(self, dispersion: Floats) -> Factor:
         """With a gamma factor of this variance, as a negative binomial has."""
         a, (variance, third) = dispersion, self
         cubes = 1 + 3 * variance + third

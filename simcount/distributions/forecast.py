@@ -311,7 +311,7 @@ class Forecast:
             raise InputError(f"A draw of {counts.max():.3g} is too large for a 64-bit count.")
         return counts.astype(np.int64).reshape(size + self.shape)[()]
 
-    def total(self, by: ArrayLike | None = None) -> "Forecast":
+    def total(self, by: ArrayLike | None = None) -> Forecast:
         """The forecast of the sum over all rows, or over each group of rows with one label in `by`.
 
         Parameter uncertainty is shared by the rows. The labels, sorted, are the result's `groups`.
@@ -335,7 +335,7 @@ class Forecast:
         total.groups = total.index = labels
         return total
 
-    def _as_total(self, distribution: Distribution, groups: list[Ints]) -> "Forecast":
+    def _as_total(self, distribution: Distribution, groups: list[Ints]) -> Forecast:
         total = Forecast.wrap(distribution)
         # Errors that were given as numbers have no known covariance.
         total._errors[:] = np.nan if self._errors.any() else 0

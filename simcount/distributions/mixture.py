@@ -54,7 +54,7 @@ class Mixture(Surveyed):
         shift: Floats | None = None,
         spread: Floats | None = None,
         node_spread: Floats | None = None,
-    ) -> "Mixture":
+    ) -> Mixture:
         """Arguments are as in `Mixtures`. Left out, they give one Poisson node."""
         replicates, rows = mean.shape
         dispersion = np.zeros((replicates, 1)) if dispersion is None else dispersion

@@ -136,7 +136,7 @@ class RowLaws:
                     yield Piece(replicates[some], rows[some], law, weight)
 
     @cached_property
-    def _central(self) -> "RowLaws":
+    def _central(self) -> RowLaws:
         """With one node, in the middle of them all."""
         nodes = self.nodes
         arrays = nodes.coef, nodes.dispersion, nodes.zero_shift

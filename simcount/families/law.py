@@ -33,7 +33,7 @@ class Law:
     zero_part: ZeroPart | None = None
     log_odds: Floats | None = None  # of an extra zero, or of any zero at a hurdle
 
-    def take(self, replicates: Any) -> "Law":
+    def take(self, replicates: Any) -> Law:
         dispersion = np.broadcast_to(self.dispersion, self.count_mean.shape)
         log_odds = None if self.log_odds is None else self.log_odds[replicates]
         return replace(

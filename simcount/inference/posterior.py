@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import lambertw, ndtri
+lazy from scipy.stats import qmc
 
 from simcount.arrays import Bools, Floats, Ints
 from simcount.config.models import ModelOptions
@@ -45,7 +46,7 @@ class _Branches(NamedTuple):
     replicate: Ints
     zero_shift: Floats
 
-    def take(self, kept: Bools) -> "_Branches":
+    def take(self, kept: Bools) -> _Branches:
         return _Branches(self.replicate[kept], self.zero_shift[kept])
 
     def samples(self, fits: JointFits) -> Samples:
@@ -56,8 +57,6 @@ class _Branches(NamedTuple):
 @functools.lru_cache(maxsize=16)
 def _evenly_spread(dimensions: int) -> Floats:
     """Uniforms as (nodes, dimensions). Any first 2^k of them are evenly spread too."""
-    from scipy.stats import qmc  # noqa: PLC0415  Slow to import, and only needed here.
-
     return (np.floor(qmc.Sobol(dimensions, seed=0).random(NODES) * NODES) + 0.5) / NODES
 
 

@@ -26,6 +26,7 @@ import platformdirs
 from numba.core import caching, compiler, serialize
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
+lazy from filelock import FileLock
 
 from simcount.kernels.waiting import show_progress
 
@@ -112,8 +113,6 @@ def _sound_contents(path: Path) -> bytes | None:
 
 
 def _lock(path: Path) -> contextlib.AbstractContextManager[Any]:
-    from filelock import FileLock  # noqa: PLC0415  Slow to import, and seldom needed.
-
     return FileLock(path.with_suffix(".lock"), timeout=_LONGEST_WAIT)
 
 

@@ -8,12 +8,12 @@ import os
 import subprocess
 import sys
 
+lazy from dask.system import CPU_COUNT
+
 
 @functools.cache
 def compile_forecasts_meanwhile() -> None:
     """The process leaves its kernels in the cache, and ends with this one at the latest."""
-    from dask.system import CPU_COUNT  # noqa: PLC0415  Slow to import, and seldom needed.
-
     is_worker = multiprocessing.parent_process() is not None
     if CPU_COUNT == 1 or is_worker or getattr(sys, "frozen", False):
         return

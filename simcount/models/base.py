@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -22,7 +22,6 @@ from simcount.models.covariance import dependence_within_clusters
 from simcount.models.rows import Rows
 from simcount.streams import Streams
 
-Value = TypeVar("Value")
 # Up to this mean, reading many counts off one table of a row's cdf beats drawing each afresh.
 _TABULATED_MEAN = 200
 
@@ -92,7 +91,7 @@ class Fitted(ABC):
         """What would still be unknown of each row's or group's log mean, given the parameters."""
         return 0.0
 
-    def once(self, compute: Callable[[Self], Value]) -> Value:
+    def once[Value](self, compute: Callable[[Self], Value]) -> Value:
         """Share one computation between all that need it."""
         if compute not in self._computed:
             self._computed[compute] = compute(self)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.optimize import nnls
 
 from simcount.arrays import Bools, Floats
 from simcount.coded import Coded
@@ -46,8 +47,6 @@ def find_separation(x: Floats, y: Floats, used: Bools) -> Separation | None:
     # Either positive weights balance the zero rows' moves, or their least imbalance separates.
     imbalance = moves.sum(axis=1)
     if (imbalance @ moves).min(initial=0) < 0:
-        from scipy.optimize import nnls  # noqa: PLC0415  Slow to import, and seldom needed.
-
         imbalance += moves @ nnls(moves, -imbalance, maxiter=100 * max(moves.shape))[0]
     falls = imbalance @ moves
     if np.linalg.norm(imbalance) <= 1e-8 or falls.max() <= 0:

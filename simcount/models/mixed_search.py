@@ -31,9 +31,7 @@ class Problem(NamedTuple):
     basis: Floats
 
     @classmethod
-    def of(
-        cls, x: Floats, y: Floats, exposure: Floats, cluster: Ints, plain: Estimates
-    ) -> "Problem":
+    def of(cls, x: Floats, y: Floats, exposure: Floats, cluster: Ints, plain: Estimates) -> Problem:
         """`plain` has valid fits without effects. The other arrays may be shared between them."""
         fitted, cluster = means(x, plain.coef, exposure), np.broadcast_to(cluster, y.shape)
         order, slots = cluster.argsort(axis=1, kind="stable"), int(cluster.max()) + 1
@@ -45,7 +43,7 @@ class Problem(NamedTuple):
         units = np.c_[np.sqrt(noise), y.sum(axis=1).clip(1) / (y**2).sum(axis=1).clip(1)]
         return cls(samples, cluster[at], units, plain.coef, plain.root)
 
-    def take(self, index: Any) -> "Problem":
+    def take(self, index: Any) -> Problem:
         samples = Samples(*(np.ascontiguousarray(values[index]) for values in self.samples))
         return Problem(samples, *(values[index] for values in self[1:]))
 

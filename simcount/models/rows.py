@@ -19,20 +19,20 @@ class Rows:
     z: Floats | None = None  # the zero part's design, like x
     zero_offset: Floats | None = None  # of its log odds, like the exposure
 
-    def _each(self, change: Callable[[Any], Any]) -> "Rows":
+    def _each(self, change: Callable[[Any], Any]) -> Rows:
         arrays = (getattr(self, entry.name) for entry in fields(self))
         changed: list[Any] = [None if array is None else change(array) for array in arrays]
         return Rows(*changed)
 
-    def take(self, replicates: Any) -> "Rows":
+    def take(self, replicates: Any) -> Rows:
         return self._each(lambda array: array[replicates])
 
-    def subset(self, rows: Ints, terms: Ints | None = None) -> "Rows":
+    def subset(self, rows: Ints, terms: Ints | None = None) -> Rows:
         """`terms` are of the count part."""
         some = self._each(lambda array: array.take(rows, axis=-1))
         return some if terms is None else replace(some, x=some.x.take(terms, axis=1))
 
-    def spread_over(self, positions: Ints, length: int) -> "Rows":
+    def spread_over(self, positions: Ints, length: int) -> Rows:
         """At these positions among so many rows. The others have no exposure."""
 
         def spread(array: Any) -> Any:

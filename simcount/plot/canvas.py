@@ -46,7 +46,7 @@ def own_style(from_defaults: bool = False) -> Iterator[None]:
         yield
 
 
-def styled(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Figure]:
+def styled[**Arguments](draw: Callable[Arguments, Figure]) -> Callable[Arguments, Figure]:
     @functools.wraps(draw)
     def in_style(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Figure:
         with own_style():

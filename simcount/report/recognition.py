@@ -18,6 +18,7 @@ from simcount.report.table import MEDIAN_MARK
 from simcount.report.tables import every_table
 from simcount.results import netcdf, ownership, store
 from simcount.results.tidy import write_tidy
+lazy from simcount.report import page
 
 # Version 0.1.0 drew these figures, 8 inches wide and undated. Today's would not match them.
 _FIGURES = (
@@ -90,8 +91,6 @@ def _made_from(result: xr.Dataset, folder: Path, drawings: bool) -> Iterator[str
     figures = [kind for kind in _FIGURE_SIGNS if any(folder.glob(f"figures/*.{kind}"))]
     drawings = drawings and bool(figures or (folder / store.REPORT).exists())
     if tables or drawings:
-        from simcount.report import page  # noqa: PLC0415  matplotlib is slow to import.
-
         contents = page.table_files(result, tables)
         if drawings:
             contents |= page.drawn_files(result, figures)

@@ -77,7 +77,7 @@ class Table:
         words = ([word for cell in set(column) for word in cell.split()] for column in columns)
         return sum(max(map(len, own), default=0) + 2 for own in words) > 110
 
-    def without_empty_columns(self) -> "Table":
+    def without_empty_columns(self) -> Table:
         first = len(self.labels)
         kept = [
             i
@@ -87,7 +87,7 @@ class Table:
         headers = [self.headers[i - first] for i in kept[first:]]
         return replace(self, headers=headers, rows=[[row[i] for i in kept] for row in self.rows])
 
-    def shortened(self, most: int) -> "Table":
+    def shortened(self, most: int) -> Table:
         if len(self.rows) <= most:
             return self
         note = f"These are the first {most:,} of {len(self.rows):,} rows. summary.csv has them all."

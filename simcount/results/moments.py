@@ -18,7 +18,7 @@ class Moments(NamedTuple):
     magnitude: Floats  # summed
 
     @classmethod
-    def of(cls, values: Floats) -> "Moments":
+    def of(cls, values: Floats) -> Moments:
         """From (series, replicates)."""
         finite = np.isfinite(values)
         with np.errstate(invalid="ignore", over="ignore"):
@@ -29,7 +29,7 @@ class Moments(NamedTuple):
         size = np.abs(kept)
         return cls(1.0 * used, mean, squares, infinite, size.max(axis=1), size.sum(axis=1))
 
-    def merged(self, other: "Moments") -> "Moments":
+    def merged(self, other: Moments) -> Moments:
         used, gap = self.used + other.used, other.mean - self.mean
         share = other.used / np.maximum(used, 1)
         with np.errstate(invalid="ignore", over="ignore"):

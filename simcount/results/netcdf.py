@@ -59,7 +59,7 @@ def can_hold(dataset: xr.Dataset) -> bool:
         try:
             _dump(dataset, file)
             return _view(file).equals(dataset)
-        except (RuntimeError, ValueError, TypeError, OverflowError):
+        except RuntimeError, ValueError, TypeError, OverflowError:
             return False
 
 

@@ -5,10 +5,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    import xarray as xr
+lazy import xarray as xr
 
 # These change no figure, and may name a private folder or host.
 _UNRECORDED_WITH_VALUE = ("--out", "--scheduler", "--workers", "--residuals", "--write-study")
@@ -51,6 +49,6 @@ def from_command(words: Sequence[str], file: Path | None) -> Iterator[None]:
         _ORIGIN.reset(token)
 
 
-def record_origin(result: "xr.Dataset", file: Path | None = None) -> None:
+def record_origin(result: xr.Dataset, file: Path | None = None) -> None:
     source = {"source": _storable(file.name)} if file else {}
     result.attrs |= source | _ORIGIN.get({})

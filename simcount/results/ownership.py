@@ -17,7 +17,7 @@ def recorded(folder: Path) -> dict[str, list[str]]:
     """Digests, by the file's path within the folder. Empty if the record is lost or torn."""
     try:
         return json.loads((folder / _RECORD).read_bytes())
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return {}
 
 

@@ -19,14 +19,14 @@ class Sketch(NamedTuple):
     counts: Ints
 
     @classmethod
-    def of(cls, values: Floats) -> "Sketch":
+    def of(cls, values: Floats) -> Sketch:
         """From (series, replicates), leaving out NaN."""
         rounded = (np.abs(values).view(np.int64) + (1 << (_DROPPED_BITS - 1))) >> _DROPPED_BITS
         series = np.arange(len(values))[:, None] << _BUCKET_BITS
         keys = series + _ZERO + np.where(values < 0, -rounded, rounded)
         return cls(*np.unique(keys[~np.isnan(values)], return_counts=True))
 
-    def merged(self, other: "Sketch") -> "Sketch":
+    def merged(self, other: Sketch) -> Sketch:
         keys, counts = (np.concatenate(pair) for pair in zip(self, other, strict=True))
         order = keys.argsort(kind="stable")
         starts = np.flatnonzero(np.diff(keys[order], prepend=-1))

@@ -117,14 +117,14 @@ class Summary:
         tallies: dict[str, Ints],
         messages: dict[str, str],
         keep: bool,
-    ) -> "Summary":
+    ) -> Summary:
         kept = (flat.copy(),) if keep else ()
         flat[layout.squared] **= 2
         return cls(
             flat.shape[1], Moments.of(flat), Sketch.of(flat[layout.heavy]), tallies, messages, kept
         )
 
-    def merged(self, later: "Summary") -> "Summary":
+    def merged(self, later: Summary) -> Summary:
         return Summary(
             self.replicates + later.replicates,
             self.moments.merged(later.moments),
@@ -145,7 +145,7 @@ class Summary:
         ]
 
     @classmethod
-    def from_arrays(cls, next_array: Callable[[], AnyArray]) -> "Summary":
+    def from_arrays(cls, next_array: Callable[[], AnyArray]) -> Summary:
         replicates = int(next_array())
         moments = Moments(*next_array())
         sketch = Sketch(*next_array())

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeVar, cast
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 
@@ -20,8 +20,6 @@ from simcount.distributions.mixture import single_dispersion
 from simcount.models.base import Fitted
 from simcount.models.rows import Rows, sum_by
 from simcount.statistics.declare import Needs
-
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -82,7 +80,7 @@ class PredictedSample:
     @classmethod
     def as_given(
         cls, measures: Measures, y: Floats, forecasts: Sequence[Distribution], **others: Any
-    ) -> "PredictedSample":
+    ) -> PredictedSample:
         """By forecasts of consecutive runs of rows, which come with no fit that is known."""
         forecast = forecasts[0] if len(forecasts) == 1 else Joined(forecasts)
         sizes = [one for one in map(single_dispersion, forecasts) if one is not None]
@@ -92,12 +90,12 @@ class PredictedSample:
     @classmethod
     def unpredicted(
         cls, measures: Measures, y: Floats, known: Known, reported: Reported | None = None
-    ) -> "PredictedSample":
+    ) -> PredictedSample:
         """For the statistics of the truth or of coefficients, which read no mean."""
         blank = np.broadcast_to(np.nan, y.shape)
         return cls(measures, y, blank, blank, known=known, reported=reported)
 
-    def once(self, compute: Callable[["PredictedSample"], Value]) -> Value:
+    def once[Value](self, compute: Callable[[PredictedSample], Value]) -> Value:
         """Share one computation between statistics."""
         if compute not in self._computed:
             self._computed[compute] = compute(self)
@@ -150,7 +148,7 @@ class Readings:
     variance: Floats | None = None
 
     @classmethod
-    def of(cls, forecast: Distribution, y: Floats, measures: Measures, needs: Needs) -> "Readings":
+    def of(cls, forecast: Distribution, y: Floats, measures: Measures, needs: Needs) -> Readings:
         """One pass over the forecast serves every statistic."""
         levels, read = measures.levels, cls()
         if isinstance(forecast, IntervalsOnly):
@@ -183,7 +181,7 @@ class Readings:
         return read
 
     @classmethod
-    def joined(cls, parts: list["Readings"]) -> "Readings":
+    def joined(cls, parts: list[Readings]) -> Readings:
         columns = ([getattr(part, entry.name) for part in parts] for entry in fields(cls))
         return cls(
             *(
@@ -204,7 +202,7 @@ class ScoredForecast:
     @classmethod
     def of(
         cls, sample: PredictedSample, forecasts: list[Distribution], needs: Needs
-    ) -> "ScoredForecast":
+    ) -> ScoredForecast:
         runs = consecutive(forecast.mean.shape[1] for forecast in forecasts)
         parts = [
             Readings.of(forecast, sample.y[:, rows], sample.measures, needs)
@@ -233,7 +231,7 @@ class ScoredForecast:
         below, at = self.read.below, self.read.at
         return None if below is None or at is None else share_below(below, at)
 
-    def totals(self, within: tuple[Ints, int] | None = None) -> "Totals | None":
+    def totals(self, within: tuple[Ints, int] | None = None) -> Totals | None:
         """For each fold, the total of its rows, or of its rows in each group."""
         parts = []
         runs = consecutive(forecast.mean.shape[1] for forecast in self.forecasts)
@@ -252,7 +250,7 @@ class ScoredForecast:
         return Totals(*(np.stack(values, axis=-1) for values in zip(*parts, strict=True)))
 
     @cached_property
-    def whole_totals(self) -> "Totals | None":
+    def whole_totals(self) -> Totals | None:
         totals = self.totals()
         return totals and Totals(*(values[..., 0, :] for values in totals))
 

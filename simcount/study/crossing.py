@@ -31,7 +31,7 @@ class Estimate(NamedTuple):
     error: float
     trials: int = 0  # of which it is a share, if each replicate gives 0 or 1
 
-    def probit(self) -> "Estimate":
+    def probit(self) -> Estimate:
         """Finite even for a share of 0 or 1, whose error would otherwise be 0 by luck."""
         share = (self.value * self.trials + 0.375) / (self.trials + 0.75)
         z = float(ndtri(share))

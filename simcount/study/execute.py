@@ -11,10 +11,12 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cloudpickle
 import dask.threaded
+lazy from distributed import Client, KilledWorker, as_completed, get_worker
+lazy from distributed.comm.core import CommClosedError
 
 from simcount.errors import InputError
 from simcount.study import identity
@@ -24,9 +26,6 @@ from simcount.study.plan import Plan
 from simcount.study.progress import Progress
 from simcount.study.recipe import Tables
 from simcount.study.task import TaskResult, run_task
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 # A task's length bounds the work that a kill loses. On a cluster, longer ones spare the scheduler.
 THREAD_TASK_SECONDS = 0.5
@@ -63,8 +62,6 @@ def on_threads(plan: Plan, progress: Progress, workers: int) -> None:
 
 
 def _remote_task(software: str, recipe: bytes, pieces: bytes, tables: Tables) -> TaskResult:
-    from distributed import get_worker  # noqa: PLC0415
-
     if software != identity.software():
         raise InputError(
             "A worker has other versions of simcount, numpy, scipy, numba or formulaic than this "
@@ -107,11 +104,8 @@ def _pickled(value: Any, modules: set[ModuleType]) -> bytes:
 
 
 @contextlib.contextmanager
-def cluster_trouble_explained(client: "Client") -> Iterator[None]:
+def cluster_trouble_explained(client: Client) -> Iterator[None]:
     """dask reports a lost scheduler in many ways, by what the client was doing just then."""
-    from distributed import KilledWorker  # noqa: PLC0415
-    from distributed.comm.core import CommClosedError  # noqa: PLC0415
-
     try:
         yield
     except KilledWorker as error:
@@ -127,9 +121,7 @@ def cluster_trouble_explained(client: "Client") -> Iterator[None]:
         raise
 
 
-def on_cluster(plan: Plan, progress: Progress, client: "Client") -> None:
-    from distributed import as_completed  # noqa: PLC0415  Slow to import, and only needed here.
-
+def on_cluster(plan: Plan, progress: Progress, client: Client) -> None:
     modules = _users_modules(plan)
     recipe = _pickled(plan.recipe, modules)
     # As a task's result, and not scattered, the tables survive the loss of any worker.

@@ -63,7 +63,7 @@ def with_stored_categories(plan: Plan, folder: Path, allow_code: bool) -> Plan:
     try:
         with netcdf.opened(folder / store.RESULT) as stored:
             edges = stored["category"].values.tolist() if "category" in stored.dims else None
-    except (InputError, FileNotFoundError):
+    except InputError, FileNotFoundError:
         return plan
     if edges in (None, plan.recipe.settings.categories):
         return plan

@@ -84,7 +84,7 @@ def _source(kind: type | FunctionType) -> str:
     """The file that defines a class or a function, if there is one."""
     try:
         return inspect.getsource(inspect.getmodule(kind) or kind)
-    except (OSError, TypeError):
+    except OSError, TypeError:
         return ""
 
 

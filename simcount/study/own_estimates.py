@@ -63,7 +63,7 @@ class OwnTerms:
     has_cov: bool
 
     @classmethod
-    def of(cls, theirs: Any, truth: Truth) -> "OwnTerms | None":
+    def of(cls, theirs: Any, truth: Truth) -> OwnTerms | None:
         """None if the model never fits."""
         if (fit := _trial_fit(theirs, truth)) is None:
             return None

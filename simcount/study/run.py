@@ -4,11 +4,11 @@ import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import xarray as xr
 from dask.system import CPU_COUNT
 from tqdm import tqdm
+lazy from distributed import Client
 
 from simcount.config.files import as_toml
 from simcount.errors import InputError
@@ -22,9 +22,6 @@ from simcount.study.plan import Plan
 from simcount.study.progress import Progress
 from simcount.study.sources import table_files
 from simcount.study.stored_tables import table_notes, table_variables
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 _MOST_THREADS = 1024
 
@@ -52,7 +49,7 @@ def _certain_checks(plan: Plan) -> Iterator[tuple[str, dict[str, str]]]:
                     yield name, place | {"model": label, "sample": "train"}
 
 
-def work_through(plan: Plan, progress: Progress, threads: int, client: "Client | None") -> None:
+def work_through(plan: Plan, progress: Progress, threads: int, client: Client | None) -> None:
     if client is None:
         on_threads(plan, progress, threads)
     else:
@@ -64,7 +61,7 @@ def run_plan(
     plan: Plan,
     checkpoints: Checkpoints | None,
     workers: int | None,
-    client: "Client | None",
+    client: Client | None,
     show_progress: bool,
 ) -> xr.Dataset:
     settings, threads = plan.recipe.settings, thread_count(workers)

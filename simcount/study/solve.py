@@ -7,10 +7,11 @@ import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
+lazy from distributed import Client
 
 from simcount.config.grid import axes, find_label
 from simcount.config.schema import checked, plain
@@ -25,9 +26,6 @@ from simcount.study.planner import plan_study
 from simcount.study.progress import Progress
 from simcount.study.run import thread_count, work_through
 from simcount.study.sources import Source, Study, open_study
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 _MOST_REPLICATES = 10_000_000
 _FEWEST_USED = 10
@@ -142,7 +140,7 @@ class _Experiment:
         return False
 
     def measure(
-        self, value: float, replications: int, workers: int, client: "Client | None"
+        self, value: float, replications: int, workers: int, client: Client | None
     ) -> Estimate:
         plan = self.plan(value, replications)
         (own,) = plan.cells
@@ -187,7 +185,7 @@ def solve(
     at: Mapping[str, Any] | None = None,
     tolerance: float = 0.02,
     workers: int | None = None,
-    client: "Client | None" = None,
+    client: Client | None = None,
     progress: bool | None = None,
     allow_code: bool = False,
     **selection: Any,

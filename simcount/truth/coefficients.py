@@ -116,7 +116,7 @@ class TrueCoefficients:
         if complete:
             self.terms.setdefault(frozenset(), TrueTerm((), 0.0))
 
-    def raised_by(self, amount: float) -> "TrueCoefficients":
+    def raised_by(self, amount: float) -> TrueCoefficients:
         """A copy whose `terms` have a higher intercept."""
         raised, level = copy.copy(self), self.coefficient(frozenset()) + amount
         raised.terms = self.terms | {frozenset(): TrueTerm((), level)}

@@ -34,7 +34,7 @@ class Configured:
         table: OwnRows | None,
         key: str,
         design_key: str,
-        training: "Configured | None" = None,
+        training: Configured | None = None,
     ) -> None:
         """`design_key` seeds a fixed design, and `key` every other random stream. A test sample
         may carry on from its `training` sample."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy import special
+lazy from scipy.stats import qmc
 
 from simcount.arrays import Floats, Ints
 from simcount.config import covariates as specs
@@ -133,8 +134,6 @@ def draw_all(
 
 def spread_evenly(population: Population, rows: int) -> dict[str, Column]:
     """Rows at Sobol points, whose averages err far less than those of as many random rows."""
-    from scipy.stats import qmc  # noqa: PLC0415  Slow to import, and only needed here.
-
     marginals = population.marginals
     sobol = qmc.Sobol(max(len(marginals), 1), seed=0).random_base2((rows - 1).bit_length())
     uniforms = dict(zip(marginals, sobol[:rows].T[:, None], strict=False))

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.signal import lfilter
 
 from simcount.arrays import Floats
 from simcount.config.population import Population
@@ -24,13 +25,11 @@ class Effects(NamedTuple):
     expected: Floats
     log_sd: Floats
 
-    def take(self, replicates: object) -> "Effects":
+    def take(self, replicates: object) -> Effects:
         return Effects(*(values[replicates] for values in self))  # type: ignore[call-overload]
 
 
 def _autoregression(rho: float, shocks: Floats, last: Floats | None) -> Floats:
-    from scipy.signal import lfilter  # noqa: PLC0415  Slow to import, and only needed here.
-
     innovations = shocks * np.sqrt(1 - rho**2)
     innovations[:, 0] = shocks[:, 0] if last is None else innovations[:, 0] + rho * last
     return lfilter([1], [1, -rho], innovations)

@@ -41,7 +41,7 @@ class RowSampler:
         population: Population,
         table: OwnRows | None,
         design_key: str,
-        training: "RowSampler | None" = None,
+        training: RowSampler | None = None,
     ) -> None:
         """`design_key` seeds a fixed design. Test rows may share the `training` clusters."""
         self.rows, self._population, self._source_table = population.rows, population, table

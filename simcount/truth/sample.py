@@ -32,7 +32,7 @@ class Sample:
     def distribution(self) -> Distribution | None:
         return self.law(slice(None)) if self.law else None
 
-    def take(self, replicates: Any) -> "Sample":
+    def take(self, replicates: Any) -> Sample:
         law, chosen = self.law, np.arange(len(self.y))[replicates]
         if len(chosen) == len(self.y):
             return self

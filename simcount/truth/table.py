@@ -12,6 +12,7 @@ from simcount.config.population import EXPOSURE, is_reserved
 from simcount.data.columns import Column, Columns, Labels
 from simcount.data.frames import is_missing, read_columns, refuse_rows, row_name
 from simcount.errors import InputError
+lazy from simcount.data.files import TableFile
 
 
 class OwnRows(NamedTuple):
@@ -36,8 +37,6 @@ def read_source(
     required = [exposure] if exposure else []
     if isinstance(source, pd.DataFrame):
         return source[[name for name in source.columns if name in (*wanted, *required)]]
-    from simcount.data.files import TableFile  # noqa: PLC0415  Most studies read no table.
-
     file = TableFile(source, [*wanted, *required])
     return file.frame([*filter(file.has, wanted), *required], labels)
 

@@ -20,7 +20,7 @@ class TrueZeros:
     coefficients: TrueCoefficients  # of the log odds
 
     @classmethod
-    def of(cls, population: Population, example: Columns) -> "TrueZeros | None":
+    def of(cls, population: Population, example: Columns) -> TrueZeros | None:
         kind: ZeroPart = "zero_inflation" if population.hurdle is None else "hurdle"
         given = getattr(population, kind)
         if kind == "zero_inflation" and not given:
