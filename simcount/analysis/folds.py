@@ -62,7 +62,7 @@ def _shuffled(observed: Observed, folds: int, seed: int, cluster: str | None) ->
     _check_count(
         folds,
         2,
-        units.max() + 1,
+        int(units.max()) + 1,
         f"number of levels of {cluster!r}" if cluster else "number of rows",
     )
     fold = (generator("folds", seed).permutation(units.max() + 1) % folds)[units]

@@ -84,7 +84,7 @@ def _between_clusters(cluster: Ints, residuals: Floats) -> float:
     """The design effect of the residuals' correlation within clusters."""
     centered = residuals - residuals.mean()
     clusters = len(np.unique(cluster))
-    effect = (np.bincount(cluster, centered) ** 2).sum() / max(centered @ centered, 1e-300)
+    effect = (np.bincount(cluster, centered) ** 2).sum() / max(float(centered @ centered), 1e-300)
     return max(effect * (clusters + 1) / max(clusters - 3, 1), 1)
 
 

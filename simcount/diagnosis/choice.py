@@ -38,7 +38,7 @@ def _is_as_good(one: Contender, best: Contender, units: Ints | None) -> bool:
         return True
     # A model that is too narrow loses by a few wild scores, whose spread would excuse it.
     gap, error = differences.mean(), paired_error(differences, units)
-    return one.faults <= best.faults and (gap <= _CLOSE_BY_ROW or gap <= _ERRORS * error)
+    return one.faults <= best.faults and bool(gap <= _CLOSE_BY_ROW or gap <= _ERRORS * error)
 
 
 def recommend(contenders: Mapping[str, Contender], units: Ints | None) -> tuple[str, Finding]:

@@ -40,7 +40,7 @@ def within_units(
         return Inflation(0.0, np.inf)
     strength = ((_sums(codes, scores) ** 2 / information).sum() - left.sum()) / (left @ pairs)
     loads = weight * contrast
-    added = max(strength, 0) * max((_sums(codes, loads) ** 2).sum() - loads @ loads, 0)
+    added = max(strength, 0) * max(float((_sums(codes, loads) ** 2).sum() - loads @ loads), 0)
     evenness = (left @ (1 + max(strength, 0) * pairs)) ** 2 / (
         left @ (1 + max(strength, 0) * pairs) ** 2
     )
@@ -72,7 +72,7 @@ def serial(time: Ints, weight: Floats, scores: Floats) -> Serial:
     if (squares := residuals @ residuals) < 1e-18:
         # All are alike, and only rounding is left.
         return Serial(0.0, 1.0, 0.0, 0.0, times)
-    correlation = residuals[1:] @ residuals[:-1] / squares
+    correlation = float(residuals[1:] @ residuals[:-1] / squares)
     # Each residual is set against a fading sum of those before it. Fitting leaves them a little
     # opposed, so this errs towards no finding.
     products = residuals[1:] * np.convolve(residuals, _FADING)[: times - 1]

@@ -23,7 +23,7 @@ def note(text: str, subject: str = "") -> Finding:
 
 
 def found(
-    kind: str, subject: str, p_value: float, what: str, remedy: str, matters: bool
+    kind: str, subject: str, p_value: float, what: str, remedy: str, matters: bool | np.bool_
 ) -> Finding:
     """With enough rows everything differs, so a gap too small to matter is only a note."""
     chance = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"

@@ -158,7 +158,7 @@ class WorkingModel:
                 sum((one.added / variance) ** 2 / one.degrees for one in shared) / tested
             )
         # A real fault inflates the estimated dispersion, as a real effect does a residual variance.
-        estimated = self.weight @ (self.weight * self.inverse_size) / self.weight.sum()
+        estimated = float(self.weight @ (self.weight * self.inverse_size) / self.weight.sum())
         statistic /= 1 - min((plain - tested) / spare, 0.9) * min(estimated, 1)
         degrees = 1 / (inverse_degrees + estimated / spare + 1e-12)
         p_value = float(joint_p_value(np.array(statistic), tested, np.array(degrees)))

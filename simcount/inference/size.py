@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simcount.arrays import Floats, dense
+from simcount.arrays import Floats, Ints, dense
 from simcount.kernels.fitting.batch import OK
 from simcount.models.algebra import log_volume
 from simcount.models.base import Fitted
@@ -34,7 +34,7 @@ def typical_mean(fits: Fits) -> Floats:
     return (fits.fitted**2).sum(axis=1) / fits.fitted.sum(axis=1)
 
 
-def rows_and_spare(fits: Fitted) -> tuple[Floats, Floats]:
+def rows_and_spare(fits: Fitted) -> tuple[Ints, Ints]:
     rows = (fits.rows.exposure > 0).sum(axis=1)
     return rows, np.maximum(rows - fits.terms, 1)
 

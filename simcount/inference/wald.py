@@ -27,7 +27,7 @@ def normal_score(t: Floats, degrees: Floats) -> Floats:
     return np.where(np.isinf(z), far, z)
 
 
-def joint_p_value(statistic: Floats, tested: int, degrees: Floats) -> Floats:
+def joint_p_value(statistic: Floats, tested: int | Ints, degrees: Floats) -> Floats:
     """For a chi-square whose scale is itself estimated with these degrees of freedom."""
     finite = fdtrc(tested, np.minimum(degrees, 1e8), statistic.clip(0) / tested)
     return np.where(degrees < 1e8, finite, chdtrc(tested, statistic.clip(0)))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from simcount.arrays import Floats
+from simcount.arrays import Bools, Floats
 from simcount.errors import FitError, counted, listing
 from simcount.kernels.fitting.basis import dependencies
 from simcount.kernels.fitting.batch import BOUNDARY, RANK_DEFICIENT, SEPARATED
@@ -32,7 +32,7 @@ def _subject(terms: Sequence[str]) -> str:
     return f"the term {terms[0]!r}" if len(terms) == 1 else f"a combination of {listing(terms)}"
 
 
-def _runaway(root: Floats, design: Floats, names: Sequence[str]) -> tuple[str, Floats]:
+def _runaway(root: Floats, design: Floats, names: Sequence[str]) -> tuple[str, Bools]:
     """The terms that have no finite estimate, and the rows that they move."""
     reach = (root**2).sum(axis=0) * np.abs(design).max(axis=1) ** 2
     terms = [
@@ -58,8 +58,9 @@ def _in_count_part(peak: Peaks, sample: Samples, model: Likelihood, names: Seque
     x, y, used = sample.x[0], sample.y[0], sample.exposure[0] > 0
     fix = "so no finite estimate exists. Drop those rows, or merge levels."
     if found := find_separation(x, y, used):
-        who, rows = _subject(involved(found.direction, x[:, used], names)), found.rows.sum()
-        return f"{who} singles out {counted(int(rows), 'row')} whose counts are all zero, {fix}"
+        who = _subject(involved(found.direction, x[:, used], names))
+        rows = counted(int(found.rows.sum()), "row")
+        return f"{who} singles out {rows} whose counts are all zero, {fix}"
     unseen, null_vectors = dependencies(x, used & (y > 0))
     if unseen.any():
         who = _subject(involved(null_vectors[0], x[:, used], names))

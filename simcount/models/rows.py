@@ -45,7 +45,7 @@ class Rows:
         return self._each(spread)
 
 
-def sum_by(codes: Ints, values: Floats, groups: int) -> Floats:
+def sum_by(codes: Ints, values: Floats, groups: int | np.integer) -> Floats:
     """Sums within each replicate's groups: from (..., replicates, rows) to (..., groups)."""
     batch = values.shape[:-1]
     sets = math.prod(batch)

@@ -19,6 +19,7 @@ from simcount.report.table import (
     with_error,
 )
 from simcount.results.views import (
+    AnyVariable,
     dominated,
     holds_by_construction,
     is_study,
@@ -54,7 +55,7 @@ def p_value(value: float, error: float) -> str:
 
 def column(
     result: xr.Dataset, name: str, style: Format = with_error, **place: Any
-) -> xr.Variable | None:
+) -> AnyVariable | None:
     """A variable's figures as text, with their marks. The attribute `used` has their replicates."""
     if name not in result:
         return None
@@ -85,8 +86,8 @@ def column(
 
 
 def _used(
-    result: xr.Dataset, columns: Iterable[xr.Variable], sizes: Mapping[str, int]
-) -> xr.Variable | None:
+    result: xr.Dataset, columns: Iterable[AnyVariable], sizes: Mapping[str, int]
+) -> AnyVariable | None:
     """A study's replicates in each row, unless they are `replications` in them all."""
     counts = [texts.attrs["used"].set_dims(sizes).values for texts in columns if texts.attrs]
     if not (is_study(result) and counts):
@@ -107,7 +108,7 @@ def tabulate(
     name: str,
     title: str,
     dims: Sequence[str],
-    columns: Mapping[str, xr.Variable | None],
+    columns: Mapping[str, AnyVariable | None],
     notes: Sequence[str] = (),
 ) -> Iterator[Table]:
     """Yields the table, without its empty rows and columns, unless nothing is left."""
@@ -149,7 +150,7 @@ def tabulate(
 
 def both_samples(
     result: xr.Dataset, header: str, name: str, style: Format = with_error, **place: Any
-) -> dict[str, xr.Variable | None]:
+) -> dict[str, AnyVariable | None]:
     return {
         f"{header} {sample}".strip(): column(result, name, style, sample=sample, **place)
         for sample in ("train", "test")

@@ -171,7 +171,7 @@ class Collector:
         return figures
 
     def dataset(self, **attributes: Any) -> xr.Dataset:
-        layout, kept = self._layout, min(self._kept.shape[2], self._lengths.max())
+        layout, kept = self._layout, min(self._kept.shape[2], int(self._lengths.max()))
         for cell, length in enumerate(self._lengths if kept else ()):
             self._kept[cell, :, length:kept] = np.nan
         variables: Variables = {}

@@ -19,6 +19,8 @@ FORECAST = "forecast"
 # Marks a randomized coverage that rests on a curve drawn through given quantiles.
 INTERPOLATED = "interpolated"
 
+type AnyVariable = xr.Variable[Any, Any, Any]
+
 
 def is_study(result: xr.Dataset) -> bool:
     return result.attrs.get("kind") == "study"

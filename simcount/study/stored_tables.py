@@ -14,6 +14,7 @@ import xarray as xr
 
 from simcount.data.columns import Labels, digest_of, values_of
 from simcount.errors import InputError
+from simcount.results.views import AnyVariable
 from simcount.study.recipe import Tables
 
 
@@ -62,10 +63,10 @@ def find_table(note: TableNote, folder: Path) -> Path:
     )
 
 
-def table_variables(tables: Tables) -> dict[str, xr.Variable]:
+def table_variables(tables: Tables) -> dict[str, AnyVariable]:
     """The columns that a study used, in the form that `stored_frames` reads back."""
     longest = max((table.rows for table in tables.values()), default=0)
-    variables: dict[str, xr.Variable] = {}
+    variables: dict[str, AnyVariable] = {}
     for (path, _), table in tables.items():
         for name, column in table.columns.items():
             about = {

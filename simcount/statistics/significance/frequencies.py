@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri_exp, xlogy
 
-from simcount.arrays import Floats
+from simcount.arrays import Floats, Ints
 from simcount.distributions.mixture import Mixture
 from simcount.inference.size import typical_mean
 from simcount.inference.wald import joint_p_value
@@ -28,7 +28,7 @@ _LEAST_VARIANCE = 2
 class Events(NamedTuple):
     """For the event Y = 0, and then Y < each edge of the categories."""
 
-    observed: Floats  # (replicates, events)
+    observed: Ints  # (replicates, events)
     expected: Floats
     known: Floats  # (replicates, events, events)
     estimation: Floats
