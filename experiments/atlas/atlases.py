@@ -60,7 +60,7 @@ class NegativeBinomial(Atlas):
 
 
 class Families(Atlas):
-    file, settings = "atlas_families.md", (3, 38, 1)
+    file, settings = "atlas_families.md", (4, 63, 1)
     title = "The atlas of NB1, zero-inflated and hurdle models"
     introduction = """As [the atlas](atlas.md), for the
         [other families](../docs/families.md#where-they-hold). Of {designs} designs drawn at random,

@@ -15,6 +15,7 @@ lazy from scipy.stats import qmc
 from simcount.arrays import Bools, Floats, Ints
 from simcount.config.models import ModelOptions
 from simcount.distributions.nodes import Nodes
+from simcount.families.law import Law
 from simcount.inference.components import for_forecasts
 from simcount.inference.size import POISSON_MASS
 from simcount.inference.skewness import log_mean_shifts, log_odds_shifts
@@ -38,6 +39,7 @@ _NO_ZEROS = -40.0
 # A stratum this far below the best in log-likelihood cannot matter, whatever its volume.
 _HOPELESS = 20.0
 _VALUES_AT_ONCE = 2**19
+_NUDGE, _LEAST_RESPONSE = 0.01, 0.05
 
 
 class _Branches(NamedTuple):
@@ -181,16 +183,35 @@ def _chosen(mass: Floats, uniform: Floats) -> Ints:
     return (mass.cumsum() / mass.sum()).searchsorted(uniform)
 
 
+def _ways_to_move(law: Law) -> tuple[Floats, Floats]:
+    """The least changes in the count part's log mean and in the log odds of a zero that add 1 to
+    the log of the expected total, by replicate.
+
+    Behind a hurdle, counts that are mostly 1 respond only a little to the count part.
+    """
+    total = law.mean.sum(axis=1)
+    if law.zero_part != "hurdle":
+        return np.ones(total.shape), np.zeros(total.shape)
+    raised = replace(law, count_mean=law.count_mean * np.exp(_NUDGE))
+    by_count = np.log(raised.mean.sum(axis=1) / total) / _NUDGE
+    by_zero = -(law.mean * law.zero).sum(axis=1) / total
+    length = np.maximum(by_count**2 + by_zero**2, _LEAST_RESPONSE**2)
+    return by_count / length, by_zero / length
+
+
 def _with_cluster_effects(fits: JointFits, nodes: Nodes, uniform: Floats) -> Nodes:
-    """Add what the training clusters' effects do to the count part's coefficients.
+    """Add what the training clusters' effects do to the expected counts.
 
     Their variance comes from a negative binomial with the fitted means.
     """
-    rows, terms = fits.rows, fits.rows.x.shape[1]
-    working = Fits.of(
-        ModelOptions(family="negbin"), Rows(rows.x, fits.fitted, rows.cluster), fits.y
-    )
+    rows, terms, law = fits.rows, fits.rows.x.shape[1], fits.law(fits.rows)
+    # A hurdle's counts can vary less than a Poisson's, and would then hide the clusters. A
+    # multiple of them does not, and has the same effects.
+    multiple = np.ceil(law.mean.sum(axis=1) / law.variance.sum(axis=1) - 0.1).clip(1, 100)[:, None]
+    scaled = Rows(rows.x, multiple * fits.fitted, rows.cluster)
+    working = Fits.of(ModelOptions(family="negbin"), scaled, multiple * fits.y)
     coef, dependence = nodes.coef.copy(), fits.dependence[:, None] + 0 * nodes.dispersion
+    zero_shift, (by_count, by_zero) = np.array(nodes.zero_shift), _ways_to_move(law)
     if (valid := np.flatnonzero(working.valid)).size:
         working = working.take(valid)
         components = for_forecasts(working)
@@ -200,10 +221,11 @@ def _with_cluster_effects(fits: JointFits, nodes: Nodes, uniform: Floats) -> Nod
             node = order[_chosen(components.weight[place, order], uniform[:, 0])]
             dependence[replicate] = components.dependence[place, node]
             moves = _normal(uniform[:, 1:]) @ roots[place]
-            coef[replicate, :, :terms] += (
-                np.sqrt(components.log_variance[place, node, None]) * moves
-            )
-    return replace(nodes, coef=coef, dependence=dependence)
+            moves *= np.sqrt(components.log_variance[place, node, None])
+            coef[replicate, :, :terms] += by_count[replicate] * moves
+            typical_row = np.average(rows.x[replicate], axis=1, weights=fits.fitted[replicate])
+            zero_shift[replicate] += by_zero[replicate] * (moves @ typical_row)
+    return replace(nodes, coef=coef, dependence=dependence, zero_shift=zero_shift)
 
 
 class JointPosterior(NamedTuple):

@@ -165,3 +165,28 @@ def test_a_thinned_posterior_stands_for_all_its_nodes(options, level, size):
         count = whole.quantile(p)
         np.testing.assert_allclose(forecast.cdf(count), whole.cdf(count), atol=tolerance)
     np.testing.assert_allclose(forecast.variance, whole.variance, rtol=0.05)
+
+
+def test_clusters_show_in_a_total_of_counts_that_are_mostly_one():
+    rng, clusters, each = np.random.default_rng(0), 400, 15
+    site = np.arange(clusters).repeat(each)
+
+    def draw(samples):
+        mean = 0.25 * np.exp(rng.normal(0, 0.6, (samples, clusters)))[:, site]
+        positive = stats.poisson.ppf(rng.uniform(np.exp(-mean), 1), mean)
+        return positive * (rng.random(mean.shape) > 0.04)
+
+    frame = {"y": draw(1)[0], "site": site}
+    fitted = simcount.fit("y ~ 1", frame, "negbin", hurdle="1", cluster="site")
+    low, high = fitted.predict({"site": site + clusters}).total().interval(0.95)
+    # The error is the difference between two totals: the training rows' and the new ones'.
+    true_width = 2 * 1.96 * np.sqrt(2) * draw(300).sum(axis=1).std()
+    assert (high - low) / true_width == pytest.approx(1, abs=0.12)
+
+
+def test_a_study_s_quick_total_keeps_the_hump_that_has_no_extra_zero():
+    y = np.random.default_rng(0).poisson(1e4, 55)
+    total = simcount.fit("y ~ 1", {"y": y}, "poisson", zero_inflation="1").predict().total()
+    quick = total.distribution.approximate().quantile(np.full((1, 1, 1), 0.975)).item()
+    # That hump is normal, with the noise of both samples, and holds over half of the probability.
+    assert 1.5 < (quick - y.sum()) / np.sqrt(2 * y.sum()) < 2.0

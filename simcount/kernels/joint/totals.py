@@ -25,8 +25,9 @@ from simcount.kernels.totals.shortcut import quick_cdf
 
 _DAMPING = 8.0
 _FEWEST_TERMS, _AVERAGED = 32, 16
-# In a hurry, and otherwise. Humps too narrow for them are smoothed over.
+# Where humps too narrow for them may be smoothed over, and otherwise.
 _MOST_TERMS = {True: 96, False: 2048}
+_LIKELY = 0.02
 _binomial = np.array([math.comb(_AVERAGED, j) for j in range(1, _AVERAGED + 1)]) / 2**_AVERAGED
 _EULER = np.cumsum(_binomial[::-1])[::-1].copy()
 # A scale nearer to 1 than this leaves a row as it was.
@@ -112,12 +113,16 @@ def _exact_cdf(
 ) -> tuple[float, float]:
     """P(T <= count) and P(T = count) under one node."""
     node = int(exact.node[which])
-    mean, spread = sums.mean[node], math.sqrt(sums.lower_variance[node])
-    if count < mean - 6.5 * spread:
+    mean, spread, largest = sums.mean[node], math.sqrt(sums.lower_variance[node]), 0.0
+    for i in range(exact.mean.shape[1]):
+        largest = max(largest, exact.mean[which, i] * exact.scale[which, i])
+    # Where zeros are few, Bernstein's bound on how far the total can fall is the closer.
+    fall = min(7.5 * spread, 7.5 * math.sqrt(sums.variance[node]) + 12.0 * largest)
+    if count < mean - 0.87 * fall:
         return 0.0, 0.0
     if count > mean + 3e3 * spread:
         return 1.0, 0.0
-    half_period = max(count - max(np.floor(mean - 7.5 * spread), 0.0), _FEWEST_TERMS - 1.0)
+    half_period = max(count - max(np.floor(mean - fall), 0.0), _FEWEST_TERMS - 1.0)
     hump = math.sqrt(max(min(sums.hump_variance[node], sums.variance[node]), 1e-6))
     terms = int(min(max(_AVERAGED + 1.5 * half_period / hump, _FEWEST_TERMS), room.shape[1]))
     whole_circle = half_period < terms
@@ -200,6 +205,8 @@ def _survey_total(
 
 def survey_total(sums: Sums, exact: ExactNodes, out: Survey, quick: bool) -> None:
     """Fill in the answers for one total, whose nodes are equally likely."""
-    room, gamma = aligned(6, _MOST_TERMS[quick]), np.empty((4, len(sums.mean)))
+    # If the rows may well have no extra zero, the last hump decides the upper end.
+    may_smooth = quick and not (exact.scale.clip(0, 1).prod(axis=1) > _LIKELY).any()
+    room, gamma = aligned(6, _MOST_TERMS[may_smooth]), np.empty((4, len(sums.mean)))
     arrays = Sums(*map(dense, sums)), ExactNodes(*map(dense, exact))
     _survey_total(*arrays, out, 0.02 if quick else 0.0, room, gamma)

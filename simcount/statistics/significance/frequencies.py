@@ -28,7 +28,7 @@ _LEAST_VARIANCE = 2
 class Events(NamedTuple):
     """For the event Y = 0, and then Y < each edge of the categories."""
 
-    observed: Ints  # (replicates, events)
+    observed: Ints | Floats  # (replicates, events)
     expected: Floats
     known: Floats  # (replicates, events, events)
     estimation: Floats
