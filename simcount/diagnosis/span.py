@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import coo_array
+lazy from scipy.sparse import coo_array
 
 from simcount.arrays import Floats, Ints
 from simcount.coded import Coded, Whitened

@@ -133,7 +133,8 @@ def _read(module: str) -> tuple[str, list[str]]:
     loaded = sys.modules[module]
     source = Path(str(loaded.__file__)).read_bytes()
     names = []
-    for statement in ast.parse(source).body:
+    # The imports all come before the first definition, and parsing the rest would slow every start.
+    for statement in ast.parse(source.replace(b"\r", b"").partition(b"\n\n\n")[0]).body:
         if isinstance(statement, ast.Import):
             names += [alias.name for alias in statement.names]
         elif isinstance(statement, ast.ImportFrom):
