@@ -150,6 +150,8 @@ class SamplingError:
     def _sampled(self, values: Floats) -> Floats:
         """Training rows' values, weighted to sum as they would over all rows."""
         rows, _, stands_for = self._sample
+        if rows.shape == values.shape:
+            return values
         return np.take_along_axis(values, rows, axis=1) * stands_for
 
     def _third_order_weights(self, skewing: Floats) -> Floats:

@@ -17,7 +17,7 @@ from simcount.truth.sample import batch_size, power_of_two_below
 
 # Long enough to hide the Python around the kernels, short enough to lose without regret.
 _BLOCK_SECONDS = 0.1
-_VALUES_AT_ONCE = 2**19
+_VALUES_AT_ONCE = 2**20
 _USERS_CODE = 0.005
 
 
@@ -66,6 +66,6 @@ def block_plan(
             forecasts = any(not isinstance(p, Plugin | Conformal) for p in procedures)
             seconds += averaged * rows * 1e-7 if forecasts else 0
         nodes = [getattr(p, "draws", getattr(p, "refits", 17 * terms)) for p in procedures]
-        values = max(values, terms * rows, (terms + 2) * max(nodes, default=0))
+        values = max(values, terms * rows, 2 * (terms + 2) * max(nodes, default=0))
     fitting = min(_BLOCK_SECONDS / seconds, _VALUES_AT_ONCE / values)
     return min(power_of_two_below(fitting), *map(batch_size, populations)), seconds

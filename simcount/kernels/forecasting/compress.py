@@ -27,6 +27,7 @@ _CHEBYSHEV = np.zeros((_MOST_ORDER + 1, _MOST_ORDER, _MOST_ORDER))
 for _order in range(1, _MOST_ORDER + 1):
     _angles = np.pi * (np.arange(_order) + 0.5) / _order
     _CHEBYSHEV[_order, :_order] = np.cos(np.outer(_angles, np.arange(_MOST_ORDER)))
+_BY_DEGREE = _CHEBYSHEV.swapaxes(1, 2).copy()
 
 
 class ChebyshevGrid(NamedTuple):
@@ -187,11 +188,15 @@ def compress(
                     2.0 * _CHEBYSHEV[ratios, i, other]
                 )
             store(series, degree, sums)
-        for j in range(means):
-            value = series[0]
+        # Whatever a vector writes past this ratio's last point is overwritten, or is padding.
+        for j in range(0, means, WIDTH):
+            polynomials, point = means * _MOST_ORDER**2 + j, i * means + j
+            value = repeated(0.5 * series[0])
             for degree in range(1, means):
-                value += 2.0 * series[degree] * _CHEBYSHEV[means, j, degree]
-            out.mean[i * means + j] = middle + half_width * _CHEBYSHEV[means, j, 1]
-            out.dispersion[i * means + j] = grid.dispersions[i]
-            out.weight[i * means + j] = value * scale
+                value += load(_BY_DEGREE, polynomials + degree * _MOST_ORDER) * series[degree]
+            store(
+                out.mean, point, load(_BY_DEGREE, polynomials + _MOST_ORDER) * half_width + middle
+            )
+            store(out.dispersion, point, repeated(grid.dispersions[i]))
+            store(out.weight, point, value * (2.0 * scale))
     return means * ratios

@@ -8,7 +8,7 @@ from simcount.arrays import AnyArray, Floats, aligned, aligned_rows
 from simcount.kernels.forecasting.bracket import with_tie_allowance
 from simcount.kernels.forecasting.questions import Survey
 from simcount.kernels.jit import inlined, routine
-from simcount.kernels.vectors import WIDTH, Vector, any_lane, load, repeated, store, where
+from simcount.kernels.vectors import WIDTH, Vector, any_lane, load, prefetch, repeated, store, where
 
 # In a table shorter than this, looking at every entry beats bisection.
 _SCANNED = 96
@@ -34,6 +34,18 @@ def new_table(questions: int, horizon: int) -> CdfTable:
     level, reach, settled, length, spare = aligned_rows(5, WIDTH)
     place, asked = np.empty(WIDTH, np.uint64), aligned(questions, WIDTH)
     return CdfTable(place, asked, level, reach, settled, length, spare, cdf)
+
+
+@inlined
+def expect(out: Survey, row: int) -> None:
+    """Fetch a later row's entries early. There are too many arrays for the processor to guess."""
+    for question in range(len(out.counts)):
+        entry = question * out.counts.shape[1] + row
+        prefetch(out.counts, entry)
+        prefetch(out.below, entry)
+        prefetch(out.at, entry)
+        if question < len(out.probability):
+            prefetch(out.probability, entry)
 
 
 @inlined

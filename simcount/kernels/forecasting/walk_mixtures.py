@@ -7,7 +7,7 @@ import numpy as np
 from simcount.kernels.elementary import exp
 from simcount.kernels.forecasting.parts import Components, RowComponents, between, in_whole_vectors
 from simcount.kernels.forecasting.questions import Survey, any_open
-from simcount.kernels.forecasting.table import CdfTable, ask, read_table
+from simcount.kernels.forecasting.table import CdfTable, ask, expect, read_table
 from simcount.kernels.forecasting.walk import (
     Steps,
     begin,
@@ -52,6 +52,7 @@ def walk_mixtures(
         for i in range(WIDTH):
             table.place[i], table.length[i] = first + top + max(i - (WIDTH - lanes), 0), 0.0
         ask(table, out, float(HORIZON))
+        expect(out, first + top + 2 * WIDTH)
         origin = run.start[top]
         tile = between(run.components, origin, in_whole_vectors(run.stop[top + lanes - 1]))
         begin(steps, tile)

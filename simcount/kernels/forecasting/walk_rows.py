@@ -13,7 +13,7 @@ from simcount.kernels.forecasting.parts import (
     in_whole_vectors,
 )
 from simcount.kernels.forecasting.questions import Survey, any_open
-from simcount.kernels.forecasting.table import CdfTable, ask, new_table, read_table
+from simcount.kernels.forecasting.table import CdfTable, ask, expect, new_table, read_table
 from simcount.kernels.forecasting.walk import Steps, begin, following, level_for_score, new_steps
 from simcount.kernels.jit import any_integer, inlined, kernel
 from simcount.kernels.vectors import (
@@ -97,6 +97,7 @@ def _walk_rows(
             for i in range(WIDTH):
                 table.place[i] = first + sorting.order[np.uint64(start + i)]
             ask(table, out, float(horizon))
+            expect(out, first + _SORTED_AT_ONCE + start)
             extent, at_zero = load(sorting.extent, start), load(steps.mass, start)
             level = load(table.level, 0)
             if len(out.rps):
