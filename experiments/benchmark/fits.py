@@ -10,7 +10,6 @@ import peers
 import statsmodels.api as sm
 from timing import COMPARISON, clock, compared, in_r, process, race, raced
 lazy import jax
-lazy from glum import GeneralizedLinearRegressor
 lazy from sklearn.linear_model import PoissonRegressor
 
 import simcount
@@ -32,10 +31,6 @@ def by_statsmodels(family, x, y):
     )
 
 
-def by_glum(family, x, y):
-    return GeneralizedLinearRegressor(family=family, alpha=0, fit_intercept=False).fit(x, y)
-
-
 def by_sklearn(solver, family, x, y):
     return PoissonRegressor(alpha=0, fit_intercept=False, solver=solver, tol=1e-6).fit(x, y)
 
@@ -44,11 +39,10 @@ def by_fit_many(family, x, y):
     return simcount.fit_many(x[None], y[None], family)
 
 
-# glum and scikit-learn cannot estimate a size.
+# scikit-learn cannot estimate a size.
 ONE_AT_A_TIME = {
     "poisson": {
         "statsmodels": by_statsmodels,
-        "glum": by_glum,
         "scikit-learn Newton": partial(by_sklearn, "newton-cholesky"),
         "scikit-learn L-BFGS": partial(by_sklearn, "lbfgs"),
     },

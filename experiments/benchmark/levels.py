@@ -1,9 +1,11 @@
 """`fit` with one large factor, beside glum, and a `check` of such a model.
 
 Both start from one data frame, with the factor as a categorical column. Each has a process of its
-own, so that its peak memory can be seen.
+own, so that its peak memory can be seen. glum has no build for Python 3.15 yet, so GLUM_PYTHON names
+an interpreter that has it, and this file keeps to syntax that an older one can read.
 """
 
+import os
 import sys
 import time
 import warnings
@@ -12,9 +14,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from timing import duration, process, times
-lazy import glum
-
-lazy import simcount
 
 SHAPES = [(100_000, 100), (100_000, 1000), (1_000_000, 100), (100_000, 5000), (1_000_000, 5000)]
 NUMBERS, SIZE = ["x1", "x2", "x3"], 2.0
@@ -33,6 +32,8 @@ def table(rows, levels, family):
 
 
 def by_simcount(frame, family, size=None):
+    import simcount  # noqa: PLC0415  Neither library's memory is to count against the other.
+
     fit = simcount.fit(FORMULA, frame, family, size=size)
     return fit.coef["x1"], fit.se
 
@@ -42,12 +43,16 @@ def by_given(frame, family):
 
 
 def by_glum(frame, family):
+    import glum  # noqa: PLC0415
+
     law = glum.NegativeBinomialDistribution(1 / SIZE) if family == "negbin" else family
     model = glum.GeneralizedLinearRegressor(family=law, alpha=0, drop_first=True)
     return model.fit(frame[[*NUMBERS, "g"]], frame.y).coef_[0], None
 
 
 def by_check(frame, family):
+    import simcount  # noqa: PLC0415
+
     found = simcount.findings(result := simcount.check(FORMULA, frame))
     assert result.attrs["recommended"] == family
     assert (found.kind[found.model == family] == "note").all()
@@ -76,9 +81,10 @@ def here(name, rows, levels, family):
     print(min(laps), peaks[0], peaks[0] - before, slope)
 
 
-def apart(*arguments):
+def apart(name, *arguments):
+    python = os.environ.get("GLUM_PYTHON", sys.executable) if name == "glum" else sys.executable
     seconds, peak, added, slope = map(
-        float, process([sys.executable, __file__, *arguments])[2].split()
+        float, process([python, __file__, name, *arguments])[2].split()
     )
     return seconds, f"{duration(seconds)}, {peak:,.0f} MB ({added:,.0f})", slope
 
