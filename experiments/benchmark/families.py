@@ -35,8 +35,8 @@ MODELS = {
 # Its name, rows, numeric covariates and intercept; then our replicates, and the peers'.
 SHAPES = [
     ("60 rows, 3 terms", 60, 1, 1.2, 4096, 20),
-    ("250 rows, 5 terms, means near 25 (not tuned on)", 250, 3, 3.2, 512, 6),
-    ("5,000 rows, 12 terms (not tuned on)", 5000, 10, 0.7, 32, 1),
+    ("400 rows, 7 terms, means near 9 (not tuned on)", 400, 5, 2.2, 512, 6),
+    ("8,000 rows, 10 terms (not tuned on)", 8000, 8, 1.5, 32, 1),
 ]
 
 

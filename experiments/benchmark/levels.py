@@ -1,8 +1,8 @@
 """`fit` with one large factor, beside glum, and a `check` of such a model.
 
 Both start from one data frame, with the factor as a categorical column. Each has a process of its
-own, so that its peak memory can be seen. glum has no build for Python 3.15 yet, so GLUM_PYTHON names
-an interpreter that has it, and this file keeps to syntax that an older one can read.
+own, so that its peak memory can be seen. glum has no build for Python 3.15 yet, so GLUM_PYTHON
+names an interpreter that has it, and this file keeps to syntax that an older one can read.
 """
 
 import os
