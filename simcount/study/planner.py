@@ -240,7 +240,7 @@ class _Planner:
                 for label, model in own.methods.models.items()
             ]
             forecasts = own.methods.procedures.values() if layout.needs_forecasts else []
-            block, seconds = block_plan(own.cell, sized, forecasts, layout.size, settings.readings)
+            block, seconds = block_plan(own.cell, sized, forecasts, layout.size, settings)
             if settings.precision:
                 block = min(block, SHORTEST_STAGE)
             plans.append(replace(own, block=block, seconds=seconds))

@@ -13,6 +13,7 @@ from simcount.config.models import (
     Model,
     Plugin,
 )
+from simcount.config.settings import Settings
 from simcount.truth.sample import batch_size, power_of_two_below
 
 # Long enough to hide the Python around the kernels, short enough to lose without regret.
@@ -47,24 +48,27 @@ def block_plan(
     models: Collection[tuple[Any, int]],
     procedures: Collection[Any],
     series: int,
-    readings: int,
+    settings: Settings,
 ) -> tuple[int, float]:
     """Replicates in a block, and a guess at the seconds for one. Models come with their terms."""
     populations = cell.populations.values()
     rows = sum(population.rows for population in populations)
     seconds = rows * 5e-8 + _USERS_CODE * any(population.custom for population in populations)
-    values = max(series, rows * readings // 4)
+    forecast = sum(cell.populations[sample].rows for sample in settings.samples)
+    values = max(series, forecast * settings.readings // 4)
     for model, terms in models:
         seconds += _USERS_CODE * len(procedures) * bool(cell.methods.own_statistics)
         if not isinstance(model, Model):
             seconds += (4 + sum(getattr(p, "refits", 0) for p in procedures)) * _USERS_CODE
             continue
         fit = _fit_seconds(model, cell.populations["train"].rows, terms)
-        seconds += fit + sum(_procedure_seconds(procedure, fit, rows) for procedure in procedures)
+        seconds += fit + sum(
+            _procedure_seconds(procedure, fit, forecast) for procedure in procedures
+        )
         if not model.has_one_size:
             averaged = sum(getattr(p, "draws", getattr(p, "refits", 256)) for p in procedures)
             forecasts = any(not isinstance(p, Plugin | Conformal) for p in procedures)
-            seconds += averaged * rows * 1e-7 if forecasts else 0
+            seconds += averaged * forecast * 1e-7 if forecasts else 0
         nodes = [getattr(p, "draws", getattr(p, "refits", 17 * terms)) for p in procedures]
         values = max(values, terms * rows, 2 * (terms + 2) * max(nodes, default=0))
     fitting = min(_BLOCK_SECONDS / seconds, _VALUES_AT_ONCE / values)
