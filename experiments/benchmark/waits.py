@@ -10,6 +10,7 @@ from timing import ROOT, SIMCOUNT, duration, process, speed_study
 
 from simcount.config.files import as_toml
 
+TWO_MODELS = "--model", "poisson", "negbin"
 FIRST_FORECAST = """
 import simcount
 simcount.fit("y ~ 1", {"y": [1, 5, 2, 9]}).predict().interval()
@@ -55,9 +56,12 @@ def rows():
         )
         yield timed("the same once compiled", "run", readme_study, "--out", "again")
         yield timed("its report alone", "report", "again", repeats=2)
-        for rows in (100_000, 1_000_000):
+        for rows, models, named in (
+            (100_000, "the default five models", ()),
+            (100_000, "two models", TWO_MODELS),
+            (1_000_000, "two models", TWO_MODELS),
+        ):
             wide_table(folder / "wide.csv", rows)
             arguments = "wide.csv", "--formula", "n ~ .", "--exposure", "years", "--overwrite"
-            yield timed(
-                f"a 5-fold `simcount check` of {rows:,} rows and 30 terms", "check", *arguments
-            )
+            work = f"a 5-fold `simcount check` of {rows:,} rows and 30 terms, {models}"
+            yield timed(work, "check", *arguments, *named)

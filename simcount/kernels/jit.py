@@ -41,7 +41,7 @@ def inlined[Function: Callable[..., Any]](function: Function) -> Function:
 
 
 def crowded[Function: Callable[..., Any]](function: Function) -> Function:
-    """An inlined routine whose loop keeps so many sums that the registers hold only one set."""
+    """An inlined routine whose loop keeps so many values that the registers hold only one set."""
     options = _INNER | {"fastmath": _REORDER_SUMS, "pipeline_class": CrowdedCompiler}
     return cast(Function, numba.njit(function, forceinline=True, **options))
 

@@ -61,8 +61,10 @@ def saturated_change(count: float, dispersion: float) -> float:
 
 @formula
 def saturated(count: float, dispersion: float) -> float:
-    """log P(Y = count) when the mean equals the count, for count > 0."""
-    return poisson_saturated(count) + (saturated_change(count, dispersion) if dispersion else 0.0)
+    """log P(Y = count) when the mean equals the count."""
+    # Were 0 left to a branch, the compiler would not vectorize a loop that calls this.
+    positive = count if count > 0.0 else 1.0
+    return (count > 0.0) * (poisson_saturated(positive) + saturated_change(positive, dispersion))
 
 
 @formula
@@ -104,5 +106,4 @@ def half_deviance(count: float, mean: float, dispersion: float) -> tuple[float, 
 @formula
 def log_pmf(count: float, mean: float, dispersion: float) -> float:
     """log P(Y = count), for mean > 0. The count need not be whole."""
-    peak = saturated(count, dispersion) if count > 0.0 else 0.0
-    return peak - half_deviance(count, mean, dispersion)[0]
+    return saturated(count, dispersion) - half_deviance(count, mean, dispersion)[0]

@@ -12,7 +12,7 @@ import numpy as np
 
 from simcount.arrays import AnyArray, Floats, aligned
 from simcount.kernels.elementary import exp, log_and_gap
-from simcount.kernels.jit import formula, inlined, routine
+from simcount.kernels.jit import crowded, formula, inlined, routine
 from simcount.kernels.negbin import half_deviance, saturated
 
 # Indistinguishable from the Poisson, and keeps the size finite.
@@ -45,12 +45,6 @@ class _Fraction(NamedTuple):
     older_bottom: float
     top: float
     bottom: float
-
-
-@formula
-def _peak(count: float, dispersion: float) -> float:
-    """The part of log P(Y = count) that does not depend on the mean."""
-    return saturated(count, dispersion) if count > 0.0 else 0.0
 
 
 @formula
@@ -139,7 +133,7 @@ def _both_tails(
 @routine
 def tails(count: float, mean: float, dispersion: float) -> tuple[float, float, float]:
     """P(Y <= count), P(Y > count) and P(Y = count), for count >= 0 and mean > 0."""
-    beta, mass, factor = _choose_tail(count, mean, dispersion, _peak(count, dispersion))
+    beta, mass, factor = _choose_tail(count, mean, dispersion, saturated(count, dispersion))
     fraction, moving, term = _first_term(beta), _needs_fraction(beta, factor), 1.0
     while moving and term < _MOST_TERMS:
         fraction, moving = _next_term(beta, fraction, term, False)
@@ -170,8 +164,8 @@ def _keep(lanes: Any, i: int, fraction: _Fraction, moving: bool) -> None:
     lanes.moving[i] = moving
 
 
-@routine
-def _side_by_side(lanes: Any, rough: bool) -> None:
+@crowded
+def _begin_side_by_side(lanes: Any, rough: bool) -> None:
     for i in range(LANES):
         beta, mass, factor = _choose_tail(
             lanes.count[i], lanes.mean[i], lanes.dispersion[i], lanes.peak[i]
@@ -181,6 +175,11 @@ def _side_by_side(lanes: Any, rough: bool) -> None:
         lanes.a[i], lanes.b[i], lanes.x[i], lanes.y[i], lanes.deficit[i] = beta
         lanes.mass[i], lanes.factor[i] = mass, factor
         _keep(lanes, i, _first_term(beta), _needs_fraction(beta, factor))
+
+
+@inlined
+def _side_by_side(lanes: Any, rough: bool) -> None:
+    _begin_side_by_side(lanes, rough)
     for term in range(1, _MOST_TERMS):
         unsettled = 0
         for i in range(LANES):
@@ -194,8 +193,14 @@ def _side_by_side(lanes: Any, rough: bool) -> None:
             break
 
 
+@crowded
+def _peaks(out: Floats, count: Floats, dispersion: Floats) -> None:
+    for i in range(len(out)):
+        out[i] = saturated(count[i], dispersion[i])
+
+
 @inlined
-def _peaks(
+def _peaks_by_run(
     out: Floats, count: Floats, dispersion: Floats, counts: Floats, dispersions: Floats
 ) -> None:
     """A mixture's components come in runs that differ only in the mean, so each run's is found
@@ -204,8 +209,7 @@ def _peaks(
     for i in range(len(out)):
         counts[runs], dispersions[runs] = count[i], dispersion[i]
         runs += i + 1 == len(out) or count[i + 1] != count[i] or dispersion[i + 1] != dispersion[i]
-    for run in range(runs):
-        out[run] = _peak(counts[run], dispersions[run])
+    _peaks(out[:runs], counts, dispersions)
     run = runs - 1
     for i in range(len(out) - 1, -1, -1):
         if count[i] != counts[run] or dispersion[i] != dispersions[run]:
@@ -226,7 +230,10 @@ def many_tails(
 ) -> None:
     """`tails` for each of the means, several at a time so that it vectorizes."""
     lanes = room[0]
-    _peaks(mass[: len(mean)], count, dispersion, cdf, sf)
+    if rough:
+        _peaks_by_run(mass[: len(mean)], count, dispersion, cdf, sf)
+    else:
+        _peaks(mass[: len(mean)], count, dispersion)
     for first in range(0, len(mean), LANES):
         for i in range(LANES):
             k = np.uint64(min(first + i, len(mean) - 1))

@@ -118,5 +118,6 @@ def integrated_log_pmf(count: float, mean: float, spread: float, dispersion: flo
         offset = peak + width * _STRETCHED_NODES[node]
         depth = half_deviance(count, mean * exp(min(offset, 300.0)), dispersion)[0]
         area += _STRETCHED_WEIGHTS[node] * exp(top - depth - 0.5 * offset * offset * prior)
-    ceiling = saturated(count, dispersion) if count > 0.0 else 0.0
-    return ceiling - top + log(area * width / (spread * math.sqrt(2.0 * math.pi)))
+    return (
+        saturated(count, dispersion) - top + log(area * width / (spread * math.sqrt(2.0 * math.pi)))
+    )

@@ -3,17 +3,21 @@
 import numpy as np
 
 from simcount.arrays import AnyArray, Floats, dense
-from simcount.kernels.jit import kernel
+from simcount.kernels.jit import crowded, kernel
 from simcount.kernels.negbin import log_pmf
 from simcount.kernels.tails import many_tails, new_lanes
+
+
+@crowded
+def _log_pmf_by_row(out: Floats, count: Floats, mean: Floats, dispersion: Floats) -> None:
+    for i in range(len(mean)):
+        out[i] = log_pmf(count[i], mean[i], dispersion[i])
 
 
 @kernel
 def _log_pmfs(counts: Floats, mean: Floats, dispersion: Floats, out: Floats) -> None:
     for question in range(len(counts)):
-        count, logs = counts[question], out[question]
-        for i in range(len(mean)):
-            logs[i] = log_pmf(count[i], mean[i], dispersion[i])
+        _log_pmf_by_row(out[question], counts[question], mean, dispersion)
 
 
 @kernel

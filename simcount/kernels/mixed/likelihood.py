@@ -153,7 +153,7 @@ def _add_cluster(
 def _add_saturated(out: Derivatives, y: Floats, dispersion: float, free_size: bool) -> float:
     height = slope = bend = 0.0
     for i in range(len(y)):
-        height += saturated(y[i], dispersion) if y[i] > 0.0 else 0.0
+        height += saturated(y[i], dispersion)
     for i in range(len(y) if free_size else 0):
         nudge = 1e-6 * (dispersion + 1.0 / (y[i] + 1.0))
         here, there = saturated_slope(y[i], dispersion), saturated_slope(y[i], dispersion + nudge)
