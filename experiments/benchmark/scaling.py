@@ -17,7 +17,7 @@ from simcount.study import execute
 LOCAL = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 WORKLOADS = {
     "200 rows": speed_study(replications=25_000),
-    "30 rows": speed_study(30, replications=100_000),
+    "30 rows": speed_study(30, replications=300_000),
 }
 
 

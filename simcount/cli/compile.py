@@ -28,6 +28,7 @@ def _fits() -> None:
 
 def _forecasts() -> None:
     rehearse()
+    simcount.assess(simcount.Forecast([1e5, 2e5], size=2), [90_000, 250_000])
     forecast = simcount.Forecast([1.0, 40.0], size=2)
     forecast.interval(), forecast.logpmf(3), forecast.sf(3), forecast.total().interval()
 
@@ -36,6 +37,8 @@ def _checks() -> None:
     simcount.check("y ~ x", _table(), models=["negbin"])
     forecast = simcount.fit("y ~ x", _table()).predict()
     forecast.logpmf(3), forecast.sf(3), forecast.variance
+    large = _table().assign(y=lambda table: 10_000 * table.y)
+    simcount.assess(simcount.fit("y ~ x", large).predict(), large.y)
     for procedure in ("draws", "calibrated"):
         simcount.fit("y ~ x", _table()).predict(procedure=procedure).interval()
     simcount.assess(forecast, _table().y)

@@ -57,7 +57,7 @@ def kernel[Function: Callable[..., Any]](function: Function) -> Function:
 
 
 def first_kernel[Function: Callable[..., Any]](function: Function) -> Function:
-    """A kernel that forecasts usually follow, so a spare core compiles those beside it."""
+    """A kernel that a fit or a study starts with, so a spare core compiles forecasts beside it."""
     dispatcher: Any = kernel(function)
     dispatcher._cache.meanwhile = compile_forecasts_meanwhile
     return cast(Function, dispatcher)

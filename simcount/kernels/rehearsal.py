@@ -1,4 +1,4 @@
-"""Call the kernels that forecast, in the order in which they are usually first needed."""
+"""Call the kernels that most forecasts need, in the order in which they are first used."""
 
 import numpy as np
 
@@ -29,7 +29,7 @@ def rehearse() -> None:
     pointwise.variances(small)
     pointwise.log_pmfs(small, np.zeros(1, np.int64), np.ones(1))
     survey(large, _questions(scored=True), quick=False)
-    survey(_one_row(1e6, spread=False), _questions(scored=True), quick=False)
+    survey(_one_row(1e6, spread=False), _questions(), quick=False)
 
 
 if __name__ == "__main__":

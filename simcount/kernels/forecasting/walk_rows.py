@@ -15,7 +15,7 @@ from simcount.kernels.forecasting.parts import (
 from simcount.kernels.forecasting.questions import Survey, any_open
 from simcount.kernels.forecasting.table import CdfTable, ask, expect, new_table, read_table
 from simcount.kernels.forecasting.walk import Steps, begin, following, level_for_score, new_steps
-from simcount.kernels.jit import any_integer, inlined, kernel
+from simcount.kernels.jit import any_integer, first_kernel, inlined
 from simcount.kernels.vectors import (
     WIDTH,
     Vector,
@@ -85,7 +85,7 @@ def _walk(cdf: Floats, steps: Steps, start: int, level: Vector, reach: float, ho
     return length
 
 
-@kernel
+@first_kernel
 def _walk_rows(
     mean: Floats, dispersion: Floats, out: Survey, sorting: _Sorting, steps: Steps, table: CdfTable
 ) -> tuple[bool, bool]:
