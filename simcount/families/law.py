@@ -22,6 +22,9 @@ ZERO_PART_CODES = {None: NO_ZERO_PART, "zero_inflation": INFLATED, "hurdle": HUR
 # A truncated count no longer depends on its size once the family passes 0 this seldom. Going
 # further would cost the digits of every probability above 0.
 _RAREST = 1e-6
+# A family that is summed count by count finds P(Y > 0) as 1 - P(Y = 0), which loses its digits
+# sooner. Below this mean, the truncated count hardly changes.
+_LEAST_SUMMED_MEAN = 1e-4
 _RUN = 16
 
 
@@ -32,6 +35,11 @@ class Law:
     dispersion: Floats  # it broadcasts against the means
     zero_part: ZeroPart | None = None
     log_odds: Floats | None = None  # of an extra zero, or of any zero at a hurdle
+
+    def __post_init__(self) -> None:
+        if self.zero_part == "hurdle" and self.family.log_pmf:
+            raised = np.maximum(self.count_mean, _LEAST_SUMMED_MEAN * (self.count_mean > 0))
+            object.__setattr__(self, "count_mean", raised)
 
     def take(self, replicates: Any) -> Law:
         dispersion = np.broadcast_to(self.dispersion, self.count_mean.shape)

@@ -148,3 +148,10 @@ def test_a_count_of_one_beside_counts_of_a_billion():
     fit = simcount.fit("y ~ small", frame, "poisson")
     assert np.exp(fit.coef.sum()) == pytest.approx(0.5, rel=1e-6)
     assert fit.se["small"] == pytest.approx(1, rel=1e-4)
+
+
+def test_counts_whose_variance_is_exactly_their_mean_are_on_the_boundary():
+    y = np.random.default_rng(0).poisson(1.5, (20_000, 12))
+    tied = y[(12 * (y**2).sum(axis=1) - y.sum(axis=1) ** 2 == 12 * y.sum(axis=1)) & y.any(axis=1)]
+    assert len(tied) > 50
+    assert set(simcount.fit_many(np.ones((12, 1)), tied, "negbin").status) == {"boundary"}

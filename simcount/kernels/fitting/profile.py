@@ -181,7 +181,9 @@ def next_probe(
         probes[latest, _DISPERSION], probes[latest, _SLOPE] = guess, 0.0
     if math.isnan(guess):
         best = _highest_peak(probes)
-        return Plan(probes[best, _DISPERSION], best, 0.0, -1, -1)
+        # Where the slope at 0 is exactly 0, rounding can leave a peak a hair away from it.
+        found = probes[best, _DISPERSION]
+        return Plan(found if found > 1e-9 * unit else 0.0, best, 0.0, -1, -1)
     for j in range(used, gap + 1, -1):
         copy(table[j], table[j - 1])
     resume = -1
