@@ -92,7 +92,7 @@ class Families(Atlas):
 
 
 class Mixed(Atlas):
-    file, title, settings = "atlas_mixed.md", "The atlas of random intercepts", (2, 20, 1)
+    file, title, settings = "atlas_mixed.md", "The atlas of random intercepts", (2, 20, 3)
     introduction = """As [the atlas](atlas.md), for {designs} designs drawn at random that are
         fitted with [a random intercept](../docs/random-intercepts.md#where-it-holds). The tables
         leave out {left_out}, in which under {least} of samples have an estimate."""
