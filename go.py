@@ -10,6 +10,7 @@ import hashlib
 import os
 import subprocess
 import sys
+import sysconfig
 import venv
 from pathlib import Path
 
@@ -24,11 +25,11 @@ def install(extra):
     done = ENVIRONMENT / f"installed-{hashlib.sha256(wanted).hexdigest()[:12]}"
     if done.exists():
         return
+    settings, version = ENVIRONMENT / "pyvenv.cfg", sysconfig.get_python_version()
+    if settings.exists() and f"= {version}" not in settings.read_text():
+        sys.exit(f"{ENVIRONMENT} was not made by Python {version}. Delete it, and run this again.")
     print(f"Installing simcount{extra} in {ENVIRONMENT}. This happens once.", file=sys.stderr)
-    # An environment that another Python made would keep its interpreter.
-    stamp = ENVIRONMENT / f"made-by-{sys.implementation.cache_tag}"
-    venv.create(ENVIRONMENT, symlinks=os.name != "nt", clear=not stamp.exists())
-    stamp.touch()
+    venv.create(ENVIRONMENT, symlinks=os.name != "nt")
     pip = [sys.executable, "-m", "pip", "--python", str(ENVIRONMENT), "install", "--quiet"]
     if subprocess.call([*pip, "--editable", f".{extra}"], cwd=ROOT, stdout=sys.stderr):
         sys.exit("pip could not install simcount; its messages above say why.")
