@@ -4,7 +4,7 @@ import contextlib
 import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ParamSpec
+from typing import Any
 
 import matplotlib.style
 import numpy as np
@@ -34,7 +34,6 @@ _STYLE: dict[Any, Any] = {
     "lines.markersize": 4.5,
     "lines.linewidth": 1.4,
 }
-Arguments = ParamSpec("Arguments")
 # matplotlib's settings are global, so two threads would each restore the other's.
 _SETTINGS = threading.RLock()
 

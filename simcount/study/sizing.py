@@ -54,8 +54,8 @@ def block_plan(
     populations = cell.populations.values()
     rows = sum(population.rows for population in populations)
     seconds = rows * 5e-8 + _USERS_CODE * any(population.custom for population in populations)
-    forecast = sum(cell.populations[sample].rows for sample in settings.samples)
-    values = max(series, forecast * settings.readings // 4)
+    forecast_rows = sum(cell.populations[sample].rows for sample in settings.samples)
+    values = max(series, forecast_rows * settings.readings // 4)
     for model, terms in models:
         seconds += _USERS_CODE * len(procedures) * bool(cell.methods.own_statistics)
         if not isinstance(model, Model):
@@ -63,13 +63,14 @@ def block_plan(
             continue
         fit = _fit_seconds(model, cell.populations["train"].rows, terms)
         seconds += fit + sum(
-            _procedure_seconds(procedure, fit, forecast) for procedure in procedures
+            _procedure_seconds(procedure, fit, forecast_rows) for procedure in procedures
         )
         if not model.has_one_size:
             averaged = sum(getattr(p, "draws", getattr(p, "refits", 256)) for p in procedures)
             forecasts = any(not isinstance(p, Plugin | Conformal) for p in procedures)
-            seconds += averaged * forecast * 1e-7 if forecasts else 0
+            seconds += averaged * forecast_rows * 1e-7 if forecasts else 0
         nodes = [getattr(p, "draws", getattr(p, "refits", 17 * terms)) for p in procedures]
+        # Nodes are held twice: as drawn, and as shifts from the estimates.
         values = max(values, terms * rows, 2 * (terms + 2) * max(nodes, default=0))
     fitting = min(_BLOCK_SECONDS / seconds, _VALUES_AT_ONCE / values)
     return min(power_of_two_below(fitting), *map(batch_size, populations)), seconds
